@@ -1,0 +1,1 @@
+"""The `sampan` command. No numerics live here."""

@@ -1,0 +1,51 @@
+"""Progress on standard error: a bar on a terminal, and a plain line now and then elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+SECONDS_BETWEEN_LINES = 5.0
+
+
+def say(message: str) -> None:
+    """Tell the user something. Standard output is kept for results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with each amount of work done."""
+    show = _bar if sys.stderr.isatty() else _lines
+    with show(title, unit, total) as advance:
+        yield advance
+
+
+@contextmanager
+def _bar(title: str, unit: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn(f"{{task.completed:,}} {unit}"),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+@contextmanager
+def _lines(title: str, unit: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    done, said_at = 0, time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, said_at
+        done += amount
+        if time.monotonic() - said_at >= SECONDS_BETWEEN_LINES:
+            said_at = time.monotonic()
+            say(f"{title}: {done:,}{f' of {total:,}' if total else ''} {unit}")
+
+    yield advance

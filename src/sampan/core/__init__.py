@@ -1,0 +1,1 @@
+"""Dtypes, tensors, autograd, the op registry and the device interface."""

@@ -1,0 +1,61 @@
+"""The errors that users meet. Each message names the place, the cause and the remedy."""
+
+import difflib
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
+
+
+class SampanError(Exception):
+    """Something that the user can mend. Commands print it without a traceback."""
+
+
+class DataError(SampanError, ValueError):
+    """An input file, column, option or value is wrong."""
+
+
+class ModelError(SampanError, ValueError):
+    """A model's files are missing, damaged or of a kind that cannot be run."""
+
+
+class ShapeError(SampanError, ValueError):
+    """Tensors' shapes do not fit the op."""
+
+
+class DTypeError(SampanError, TypeError):
+    """Tensors' dtypes do not fit the op."""
+
+
+class IndexRangeError(SampanError, IndexError):
+    """An index points outside its tensor."""
+
+
+class NonFiniteError(SampanError, FloatingPointError):
+    """A value that must be finite is NaN or infinite."""
+
+
+class GradientError(SampanError, RuntimeError):
+    """A gradient cannot be computed."""
+
+
+class UnsupportedError(SampanError, NotImplementedError):
+    """A valid request that sampan cannot carry out."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of `known`, with a space before it; or nothing."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0)
+    return f" The nearest is {folded[nearest[0]]!r}." if nearest else ""
+
+
+def caller_location() -> str:
+    """`file:line` of the innermost frame that is the user's rather than ours."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"

@@ -1,0 +1,72 @@
+"""What differs between operating systems: usable CPUs, the cache folder, atomic saves, fork."""
+
+import math
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may really use: its affinity, capped by its cgroup's quota."""
+    if hasattr(os, "sched_getaffinity"):
+        allowed = len(os.sched_getaffinity(0))
+    else:
+        allowed = os.cpu_count() or 1
+    return max(1, math.ceil(min([allowed, *cgroup_quotas()])))
+
+
+def cgroup_quotas(root: Path = Path("/")) -> Iterator[float]:
+    """The CPU quota of this process's cgroup and of each one above it, in either version."""
+    mount = root / "sys/fs/cgroup"
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            group = Path(name.lstrip("/"))
+            for level in (group, *group.parents):
+                # "max" and -1 both mean that there is no quota.
+                with suppress(OSError, ValueError):
+                    text = " ".join((mount / controllers / level / f).read_text() for f in files)
+                    quota, period = map(int, text.split())
+                    if quota > 0:
+                        yield quota / period
+
+
+def cache_folder() -> Path:
+    """Where compiled code is kept: `SAMPAN_CACHE_DIR`, or `sampan` in the user's cache folder."""
+    if chosen := os.environ.get("SAMPAN_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "sampan"  # noqa: PTH111 - Path.home() raises for a user without one.
+
+
+@contextmanager
+def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that replaces `path` only if the block ends well. `durable` survives a power cut."""
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("w+b") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable and os.name == "posix":
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def after_fork(reset: Callable[[], None]) -> None:
+    """Call `reset` in each forked child, which inherits neither threads nor a use for locks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
