@@ -1,0 +1,9 @@
+"""Users' CSV, JSON Lines and Parquet files as Arrow batches: the one reader for every command.
+
+Every cell is read as text, so no id passes through a float. Importing this does not import pyarrow.
+"""
+
+from sampan.tables.reading import open_table, read_texts
+from sampan.tables.table import Batch, Format, Table
+
+__all__ = ["Batch", "Format", "Table", "open_table", "read_texts"]

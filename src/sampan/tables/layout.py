@@ -1,0 +1,106 @@
+"""Finding a delimited file's separator and header from its first lines."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from sampan.core.errors import DataError
+from sampan.tables.source import Block
+from sampan.tables.table import Format, fold
+
+SEPARATORS = ",\t;|"
+SAMPLED_ROWS = 100
+MAX_TITLE_ROWS = 10
+MAX_CELL_BYTES = 64 << 20
+
+CRITEO_COLUMNS = ["label", *(f"I{i}" for i in range(1, 14)), *(f"C{i}" for i in range(1, 27))]
+CRITEO_ROW = re.compile(r"([^,]?,)?((-?\d+(\.0)?)?,){13}(([0-9a-f]{8})?,){26}")
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[str]
+    first_line: int
+    last_line: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    columns: list[str]
+    header_line: int
+    """The last line before the data; 0 for a file that has no header."""
+
+
+def split_rows(block: Block, separator: str, *, quoted: bool = True) -> Iterator[Row]:
+    """The rows with their line numbers, which pyarrow does not give. Slow."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
+    reader = csv.reader(
+        io.StringIO(block.data.decode(), newline=""),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
+    line = block.first_line
+    for cells in reader:
+        following = block.first_line + reader.line_num
+        if cells:
+            yield Row(cells, line, following - 1)
+        line = following
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def find_layout(path: Path, start: Block, format: Format) -> Layout:
+    """Take the separator under which most rows are as wide as the header."""
+    samples = {
+        separator: [
+            row
+            for row in islice(split_rows(start, separator), SAMPLED_ROWS)
+            if not is_blank(row.cells)
+        ]
+        for separator in SEPARATORS
+    }
+    if not all(samples.values()):
+        raise DataError(f"{path}: the file starts with no header and no rows. Check its contents.")
+    if criteo := _criteo_layout(path, samples, format):
+        return criteo
+    candidates = []
+    for separator, rows in samples.items():
+        # A title fills only the first cell of its row.
+        titles = next((i for i, row in enumerate(rows) if not is_blank(row.cells[1:])), len(rows))
+        if titles == len(rows) or titles > MAX_TITLE_ROWS:
+            continue
+        header, *body = rows[titles:]
+        fitting = sum(len(row.cells) == len(header.cells) for row in body)
+        # Skipping a title takes strong evidence: it may be the header of a single column.
+        if not titles or 0 < fitting == len(body):
+            merit = (fitting / len(body) if body else 1, -titles, len(header.cells))
+            candidates.append((merit, Layout(separator, header.cells, header.last_line)))
+    if candidates:
+        return max(candidates, key=lambda candidate: candidate[0])[1]
+    separator = "\t" if ".tsv" in path.name.lower() else ","
+    header = samples[separator][0]
+    return Layout(separator, header.cells, header.last_line)
+
+
+def _criteo_layout(path: Path, samples: dict[str, list[Row]], format: Format) -> Layout | None:
+    """Criteo's logs have no header: 13 integers and 26 hashes, after a label if there is one."""
+    separator = max(samples, key=lambda separator: len(samples[separator][0].cells))
+    first = samples[separator][0]
+    if "i1" in map(fold, first.cells):
+        return None
+    if len(first.cells) in (39, 40):
+        if format == Format.CRITEO or CRITEO_ROW.fullmatch(",".join(first.cells) + ","):
+            return Layout(separator, CRITEO_COLUMNS[-len(first.cells) :], header_line=0)
+    elif format == Format.CRITEO:
+        raise DataError(
+            f"{path}:{first.first_line}: the row has {len(first.cells)} cells, but Criteo's have "
+            "40, or 39 without the label. For a table with a header, leave out --format."
+        )
+    return None

@@ -1,0 +1,69 @@
+"""Parquet, with each value spelt as it would be in a CSV file of the same table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from sampan.core.errors import DataError
+from sampan.tables.source import BLOCK_BYTES, open_bytes
+from sampan.tables.table import Batch, Table
+
+BATCH_ROWS = 16_384
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        with _open(path) as file:
+            self._stored_names: list[str] = file.schema_arrow.names
+        super().__init__(path, self._stored_names)
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        stored = [self._stored_names[self.find(name)] for name in names]
+        with _open(self.path) as file:
+            first_row = 1
+            for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=False):
+                columns = [self._as_text(batch.column(name), name) for name in stored]
+                yield Batch(pa.record_batch(columns, list(names)), partial(self._locate, first_row))
+                first_row += batch.num_rows
+
+    def _as_text(self, values: pa.Array, name: str) -> pa.Array:
+        if pa.types.is_dictionary(values.type):
+            values = values.dictionary_decode()
+        try:
+            text = values.cast(pa.string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise DataError(
+                f"{self.path}: column {name!r} holds {values.type}, but a cell must be one text "
+                "or number. Convert the column, or leave it out."
+            ) from None
+        if pa.types.is_floating(values.type):
+            # An id column with gaps is often stored as floats, and Arrow spells 10^10 as 1e+10.
+            wide = values.cast(pa.float64())
+            whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), 2.0**63))
+            digits = pc.if_else(whole, wide, 0).cast(pa.int64(), safe=False).cast(pa.string())
+            text = pc.if_else(whole, digits, pc.if_else(pc.is_nan(wide), "", text))
+        elif pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
+            text = pc.replace_substring_regex(text, r"\.0+\b", "")
+        return text.fill_null("")
+
+    def _locate(self, first_row: int, index: int) -> str:
+        return f"{self.path}: row {first_row + index}"
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
+    with open_bytes(path) as file:
+        try:
+            yield pyarrow.parquet.ParquetFile(
+                file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True
+            )
+        except (pa.ArrowException, OSError) as error:
+            cause = str(error).strip().splitlines()[0].rstrip(".")
+            raise DataError(
+                f"{path}: this is not a whole Parquet file ({cause}). Fetch or write it again."
+            ) from None

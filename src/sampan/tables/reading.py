@@ -1,0 +1,66 @@
+"""Choosing the reader for a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from sampan.core.errors import DataError
+from sampan.tables.source import open_bytes, read_blocks
+from sampan.tables.table import Format, Table, is_unnamed
+
+SUFFIXES = {
+    ".csv": Format.CSV,
+    ".tsv": Format.CSV,
+    ".jsonl": Format.JSONL,
+    ".ndjson": Format.JSONL,
+    ".parquet": Format.PARQUET,
+}
+
+
+def open_table(path: Path, format: Format = Format.AUTO) -> Table:
+    """Read the header of a table, plain or gzipped."""
+    from sampan.tables.delimited import DelimitedTable
+    from sampan.tables.json_lines import JsonLinesTable
+    from sampan.tables.parquet import ParquetTable
+
+    if path.is_fifo() or path.is_char_device():
+        raise DataError(f"{path}: a table is read more than once, so save the stream to a file.")
+    with open_bytes(path) as file:
+        start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not start:
+        raise DataError(f"{path}: the file is empty. Check the step that wrote it.")
+    match _detect(path, start) if format == Format.AUTO else format:
+        case Format.PARQUET:
+            return ParquetTable(path)
+        case Format.JSONL:
+            return JsonLinesTable(path)
+        case _:
+            return DelimitedTable(path, format)
+
+
+def read_texts(path: Path, column: str | None = None) -> Iterator[list[str]]:
+    """A column of a table, or the lines of any other file, in order and a chunk at a time."""
+    if column is None and _suffix(path) not in SUFFIXES:
+        for block in read_blocks(path):
+            if lines := block.data.splitlines():
+                yield [line.decode() for line in lines]
+        return
+    table = open_table(path)
+    if column is None:
+        named = [name for name in table.columns if not is_unnamed(name)]
+        if len(named) != 1:
+            raise DataError(
+                f"{path}: the table has the columns {table.listing()}. Choose one with --column."
+            )
+        column = named[0]
+    for batch in table.batches([column]):
+        yield batch.cells.column(0).to_pylist()
+
+
+def _detect(path: Path, start: bytes) -> Format:
+    if start.startswith(b"PAR1\x15"):
+        return Format.PARQUET
+    return SUFFIXES.get(_suffix(path), Format.JSONL if start.startswith(b"{") else Format.CSV)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
