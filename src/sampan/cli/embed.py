@@ -1,0 +1,99 @@
+"""`sampan embed`: a file of texts to a .npy file of vectors."""
+
+import time
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from typer import Argument, Option
+
+from sampan.cli.progress import progress, say
+from sampan.core.errors import DataError
+from sampan.core.system import atomic_write
+
+_AS_SAVED = "the model's own"
+
+
+class Pooling(StrEnum):
+    MEAN = "mean"
+    CLS = "cls"
+    POOLER = "pooler"
+
+
+def embed(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A BERT or ERNIE: a folder or a Hugging Face name.")
+    ],
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="INPUT", help="A text per line, or a CSV, TSV, JSON Lines or Parquet file."
+        ),
+    ],
+    out: Annotated[Path, Option(help="The .npy file to write: float32, a row per text.")],
+    column: Annotated[str | None, Option(help="The column that holds the texts.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="Threads to compute on.", show_default="every usable CPU")
+    ] = None,
+    pooling: Annotated[
+        Pooling | None,
+        Option(help="How tokens become one vector.", case_sensitive=False, show_default=_AS_SAVED),
+    ] = None,
+    normalize: Annotated[
+        bool | None, Option(help="Scale each vector to length 1.", show_default=_AS_SAVED)
+    ] = None,
+    max_length: Annotated[
+        int | None, Option(help="Truncate each text to this many tokens.", show_default=_AS_SAVED)
+    ] = None,
+    prefix: Annotated[
+        str | None, Option(help="Put this before each text.", show_default=_AS_SAVED)
+    ] = None,
+) -> None:
+    """Turn texts into vectors with a pretrained encoder."""
+    from sampan.tables import read_texts
+    from sampan.text import Encoder
+
+    # Meet a wrong path or column now, not after a download.
+    chunks = read_texts(source, column)
+    texts = chain(next(chunks, []), chain.from_iterable(chunks))
+    _check_output(out, source)
+
+    encoder = Encoder.from_pretrained(
+        model,
+        threads=threads,
+        pooling=pooling and pooling.value,
+        normalize=normalize,
+        max_length=max_length,
+        prefix=prefix,
+    )
+    say(str(encoder))
+    started, rows, truncated = time.perf_counter(), 0, 0
+    with atomic_write(out) as file, progress("embedding", "texts") as advance:
+        _write_header(file, rows, encoder.dimension)
+        for part in encoder.stream(texts):
+            file.write(part.vectors.tobytes())
+            rows, truncated = rows + len(part.vectors), truncated + part.truncated
+            advance(len(part.vectors))
+        _write_header(file, rows, encoder.dimension)
+    say(f"truncated: {truncated:,} of {rows:,} texts")
+    say(f"wrote {out}: {rows:,} x {encoder.dimension}, in {time.perf_counter() - started:.1f} s")
+
+
+def _check_output(out: Path, source: Path) -> None:
+    if not out.parent.is_dir():
+        raise DataError(f"{out}: there is no folder {out.parent}. Make it, or change --out.")
+    if out.exists() and not out.is_file():
+        raise DataError(f"{out}: this is a folder or a device. Give --out a file's name.")
+    if out.exists() and out.samefile(source):
+        raise DataError(f"{out}: this is the input, which would be lost. Change --out.")
+
+
+def _write_header(file: BinaryIO, rows: int, width: int) -> None:
+    """NumPy leaves room for the row count to grow, so a later header fits over the first."""
+    from numpy import dtype
+    from numpy.lib.format import write_array_header_1_0
+
+    file.seek(0)
+    header = {"descr": dtype("float32").str, "fortran_order": False, "shape": (rows, width)}
+    write_array_header_1_0(file, header)

@@ -1,0 +1,82 @@
+"""A model's files, in a folder or on the Hugging Face Hub. Each is fetched when first asked for."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from sampan.core.errors import ModelError
+from sampan.text.hub import HubRepository
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """The files in a folder, which may be the cached part of a repository."""
+
+    folder: Path
+    repository: HubRepository | None = None
+
+    def inside(self, subfolder: str) -> "ModelFiles":
+        return replace(self, folder=self.folder / subfolder)
+
+    def find(self, name: str) -> Path | None:
+        path = self.folder / name
+        if path.is_file() or (self.repository and self.repository.fetch(path)):
+            return path
+        return None
+
+    def require(self, name: str, remedy: str = "Copy or download the model again.") -> Path:
+        if path := self.find(name):
+            return path
+        raise ModelError(f"{self.folder / name}: the model needs this file and lacks it. {remedy}")
+
+    def read(self, name: str, schema: type[Schema]) -> Schema:
+        """A JSON file, checked against `schema`."""
+        path = self.require(name)
+        try:
+            return schema.model_validate_json(path.read_text("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise damaged(path, error) from None
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if fault["type"] == "json_invalid":
+                raise damaged(path, fault["msg"]) from None
+            key = ".".join(map(str, fault["loc"])) or "its content"
+            found = "missing" if fault["type"] == "missing" else repr(fault["input"])
+            raise ModelError(
+                f"{path}: {key} is {found}, which sampan cannot run. {fault['msg']}. "
+                "Mend the file, or choose another BERT or ERNIE model."
+            ) from None
+
+    def read_or_default(self, name: str, schema: type[Schema]) -> Schema:
+        return self.read(name, schema) if self.find(name) else schema()
+
+
+def locate(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
+    """A folder if there is one of this name, and otherwise a repository on the Hub."""
+    path = Path(name_or_folder).expanduser()
+    if path.is_dir():
+        return ModelFiles(path)
+    if path.exists():
+        raise ModelError(f"{path}: this is a file. Give the folder that holds config.json.")
+    if isinstance(name_or_folder, str) and _HUB_NAME.fullmatch(name_or_folder):
+        repository = HubRepository(name_or_folder)
+        return ModelFiles(repository.snapshot, repository)
+    raise ModelError(
+        f"{name_or_folder}: there is no such folder. Give a model's folder, or a Hugging Face "
+        "name such as sentence-transformers/all-MiniLM-L6-v2."
+    )
+
+
+def damaged(path: Path, cause: object) -> ModelError:
+    return ModelError(
+        f"{path}: the file is cut short or damaged ({cause}). "
+        "Delete it, then copy or download the model again."
+    )
