@@ -1,0 +1,34 @@
+"""Runs the benchmarks, each in a fresh process so that none inherits another's threads or heap."""
+
+import argparse
+import subprocess
+import sys
+
+from benchmarks.paired import hardware
+
+ENCODER_PARTS = ("encoders", "startup", "memory")
+PARTS = (*ENCODER_PARTS, "clicks")
+
+
+def run(part: str, model: str | None) -> bool:
+    option = f"model={model!r}" if model and part in ENCODER_PARTS else ""
+    code = f"from benchmarks.{part} import main; main({option})"
+    return subprocess.run([sys.executable, "-u", "-c", code], check=False).returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--model", help="a BERT's Hugging Face name or folder, in place of MiniLM")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
+
+    print(hardware(), flush=True)
+    failed = [part for part in arguments.parts or PARTS if not run(part, arguments.model)]
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
