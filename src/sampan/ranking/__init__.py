@@ -1,0 +1,1 @@
+"""Click models: columns to keys, passes over a growing sparse table, training and scoring."""
