@@ -24,4 +24,6 @@ def main() -> None:
         sys.exit(f"error: {error}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}. Check the path, its rights and the disk.")
+        sys.exit(
+            f"error: {place}{error.strerror or error}. Check the path, its rights and the disk."
+        )

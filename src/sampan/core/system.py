@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 
 def usable_cpus() -> int:
@@ -70,3 +70,11 @@ def after_fork(reset: Callable[[], None]) -> None:
     """Call `reset` in each forked child, which inherits neither threads nor a use for locks."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=reset)
+
+
+def hold_across_fork(lock: Any) -> None:
+    """Make a fork wait for `lock`, so that the child never finds it held by a thread it lacks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )

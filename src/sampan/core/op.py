@@ -1,0 +1,161 @@
+"""The declaration of an op, and what happens when one is called."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+
+from sampan.core.autograd import Origin
+from sampan.core.device import Array, current_device
+from sampan.core.dtype import EVERY, DType, HostArray, as_dtype
+from sampan.core.errors import DTypeError, SampanError, caller_location
+from sampan.core.mode import mode
+from sampan.core.size import example, product
+from sampan.core.spec import Layout, Spec
+from sampan.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from sampan.ops.samples import Draw, Sample
+
+Gradients = Sequence[Tensor | None]
+
+# Up to here NumPy takes well under a millisecond, and a script should not wait for a compiler.
+SMALL_ELEMENTS = 1 << 18
+
+
+class Form(Enum):
+    """How an op's kernel is written, which decides what it can be fused with."""
+
+    ELEMENTWISE = auto()  # A function of its inputs' elements at the result's index.
+    INDEXED = auto()  # A function of the result's index, which reads its inputs where it likes.
+    PROLOGUE = auto()  # Loops whose inputs may be computed as they are read.
+    EPILOGUE = auto()  # Loops that store each element once, so more may be computed on the way.
+    ALONE = auto()  # Loops over memory.
+    VIEW = auto()  # No kernel, and no work.
+    HOST = auto()  # No kernel: a plan runs the reference between two native segments.
+
+
+class Op:
+    """One operation. Its attributes are the fields, and calling it with tensors applies it."""
+
+    name: ClassVar[str]
+    form: ClassVar[Form] = Form.ALONE
+    dtypes: ClassVar[tuple[DType, ...]] = EVERY  # Those of the input at `typed_input`.
+    typed_input: ClassVar[int] = 0
+    sizes: ClassVar[tuple[str, ...]] = ()  # Fields that hold dimensions, which may be symbolic.
+    # What `gradient` reads the values of. Of the rest it gets only the shape and dtype.
+    retains_inputs: ClassVar[bool] = False
+    retains_result: ClassVar[bool] = False
+    updates: ClassVar[int | None] = None  # The input that the kernel edits into the result.
+    run_compiled: ClassVar[Callable[[Op, Sequence[Array], Spec], Array]]  # Set by the runtime.
+
+    def infer(self, *inputs: Any, **_: Any) -> Spec:
+        """The result's spec from the inputs' specs. Raises if they do not fit."""
+        raise NotImplementedError
+
+    def reference(self, *inputs: Any, **_: Any) -> HostArray:
+        """The result from NumPy arrays, which are never of a 16-bit float type."""
+        raise NotImplementedError
+
+    def gradient(self, *tensors: Any, **_: Any) -> Gradients:
+        """Each input's gradient, given the result's gradient, the result and the inputs.
+
+        One for an input that was broadcast may have the result's shape.
+        """
+        raise NotImplementedError(f"{self.name} has no gradient")
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        """Calls for the table-driven test."""
+        raise NotImplementedError
+
+    def fault(self, value: int, limit: int) -> SampanError:
+        """The error for a check in the op's kernel that failed."""
+        raise NotImplementedError
+
+    @property
+    def can_fault(self) -> bool:
+        return type(self).fault is not Op.fault
+
+    def check(self, *inputs: Spec) -> Spec:
+        if inputs and (dtype := inputs[self.typed_input].dtype) not in self.dtypes:
+            raise DTypeError(f"takes {self.dtypes}, not {dtype}. Cast the input with `astype`.")
+        return self.infer(*inputs)
+
+    def evaluate(self, inputs: Sequence[HostArray], dtype: DType) -> HostArray:
+        """The reference, with 16-bit floats widened before and rounded once after."""
+        wide = [x.astype(as_dtype(x.dtype).wide.host, copy=False) for x in inputs]
+        with np.errstate(all="ignore"):
+            return np.asarray(self.reference(*wide), dtype.host, order="C")
+
+    def map_sizes(self, convert: Callable[[Any], Any]) -> Self:
+        if not self.sizes:
+            return self
+        old = {name: getattr(self, name) for name in self.sizes}
+        new = {
+            name: tuple(map(convert, value)) if isinstance(value, tuple) else convert(value)
+            for name, value in old.items()
+        }
+        return dataclasses.replace(self, **new)  # type: ignore[type-var]
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        capture = mode.capture
+        arrays = () if capture else [x.array for x in inputs]
+        try:
+            spec = self.check(*[x.spec for x in inputs])
+            source = capture.record(self, inputs, spec) if capture else self.run(arrays, spec)
+        except SampanError as error:
+            raise self.blame(error, caller_location()) from None
+        result = Tensor(source)
+        recorded = mode.records_gradients and spec.dtype.is_float
+        if recorded and not all(x.stop_gradient for x in inputs):
+            result.origin = Origin(self, inputs, result)
+            result.stop_gradient = False
+        return result
+
+    def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
+        device = inputs[0].storage.device if inputs else current_device()
+        elements = max([example(product(x.spec.shape)) for x in inputs], default=0)
+        small = max(elements, example(product(spec.shape))) <= SMALL_ELEMENTS
+        by_numpy = device.is_host and small and os.environ.get("SAMPAN_EAGER") != "compiled"
+        if by_numpy or self.form is Form.HOST:
+            return Array.adopt(self.evaluate([x.read() for x in inputs], spec.dtype), device)
+        return Op.run_compiled(self, inputs, spec)
+
+    def blame(self, error: SampanError, location: str) -> SampanError:
+        return type(error)(f"{location}: {self.name} {error}")
+
+
+class View(Op):
+    """An op that moves no data: its result is its input's memory, read in another way."""
+
+    form = Form.VIEW
+
+    def layout(self, source: Layout) -> Layout | None:
+        """Where the result's elements lie, or None if the input must first be made dense."""
+        raise NotImplementedError
+
+    def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
+        [source] = inputs
+        if (layout := self.layout(source.layout)) is None:
+            return self.run([Tensor(source).clone().array], spec)
+        return Array(source.storage, spec.dtype, layout)
+
+
+OPS: list[type[Op]] = []
+Declared = TypeVar("Declared", bound=type[Op])
+
+
+@dataclass_transform(frozen_default=True)
+def op(declaration: Declared) -> Declared:
+    """Declare an op. That enrols it in eager mode, in graphs and in the table-driven test."""
+    declaration.name = re.sub("(?<=.)(?=[A-Z])", "_", declaration.__name__).lower()
+    dataclasses.dataclass(frozen=True)(declaration)
+    OPS.append(declaration)
+    return declaration

@@ -1,0 +1,259 @@
+"""Symbolic dimensions: polynomials in sizes that are known only when a plan is called.
+
+While a function is being captured, a `Size` acts as the integer that it is in that call, and each
+question asked of it is recorded in its `Scope`, so that the graph is reused only where the answers
+are the same. Once the scope is closed, `==` compares formulas.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class Scope:
+    """The symbols of one capture, and the conditions under which its graph is right."""
+
+    is_open: bool = True
+    conditions: list[tuple[Size, Callable[[int], bool]]] = field(default_factory=list)
+
+    def symbol(self, example: int) -> Size:
+        return Size({(Symbol(self, example),): 1})
+
+    def admits(self, values: Values) -> bool:
+        return all(holds(evaluate(size, values)) for size, holds in self.conditions)
+
+
+@dataclass(eq=False)
+class Symbol:
+    scope: Scope
+    example: int
+    serial: int = field(default_factory=_serials.__next__)
+    bound: Dim | None = None  # What the symbol turned out to equal.
+    ceiling: tuple[Size, int] | None = None  # Set if it stands for a quotient, rounded up.
+
+    def value(self, values: Values) -> int:
+        if self.ceiling is None:
+            return values[self]
+        return -(-evaluate(self.ceiling[0], values) // self.ceiling[1])
+
+    def __repr__(self) -> str:
+        return f"n{self.serial}"
+
+
+def _as_float(name: str) -> Callable[[Size, Any], Any]:
+    return lambda size, other: getattr(float(size), name)(other)
+
+
+class Size:
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        return sorted({s for monomial in self.terms for s in monomial}, key=lambda s: s.serial)
+
+    @property
+    def symbol(self) -> Symbol | None:
+        """The symbol, if the formula is nothing more."""
+        first = self.symbols[0]
+        return first if self.terms == {(first,): 1} else None
+
+    def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Size):
+            return self.fixed() + other if isinstance(other, float) else NotImplemented
+        return _collect([*_terms(self), *_terms(other)])
+
+    def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Size):
+            return self.fixed() * other if isinstance(other, float) else NotImplemented
+        return _collect((a + b, m * n) for a, m in _terms(self) for b, n in _terms(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        quotient = divide_exactly(self, other)
+        return int(self) // int(other) if quotient is None else quotient
+
+    def __rfloordiv__(self, other: int) -> int:
+        return other // int(self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - self // other * other
+
+    __truediv__, __rtruediv__ = _as_float("__truediv__"), _as_float("__rtruediv__")
+    __pow__, __rpow__ = _as_float("__pow__"), _as_float("__rpow__")
+
+    def fixed(self) -> int:
+        """Give up on this size varying: the graph will serve today's value only."""
+        _assume_zero(self - example(self))
+        return example(self)
+
+    __index__ = fixed
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, int | Size):
+            return NotImplemented
+        difference = self - other
+        if isinstance(difference, int):
+            return difference == 0
+        if not difference.symbols[0].scope.is_open:
+            return False
+        if example(difference) != 0:
+            return not _ask(difference, lambda value: value != 0)
+        _assume_zero(difference)
+        return True
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __ge__(self, other: Dim) -> bool:
+        return _ask(self - other, lambda value: value >= 0)
+
+    def __le__(self, other: Dim) -> bool:
+        return _ask(self - other, lambda value: value <= 0)
+
+    def __gt__(self, other: Dim) -> bool:
+        return not self <= other
+
+    def __lt__(self, other: Dim) -> bool:
+        return not self >= other
+
+    def __repr__(self) -> str:
+        if self.symbols[0].scope.is_open:
+            return str(example(self))  # Messages during capture speak of the user's tensors.
+        products = (
+            [*([n] if n != 1 or not symbols else []), *symbols] for symbols, n in self.terms.items()
+        )
+        return "+".join("*".join(map(str, factors)) for factors in products)
+
+
+Dim = int | Size
+Shape = tuple[Dim, ...]
+Monomial = tuple[Symbol, ...]
+Values = Mapping[Symbol, int]
+
+
+def settle(dim: Dim) -> Dim:
+    """The formula with all that has been learnt about its symbols put in."""
+    if isinstance(dim, int) or all(s.bound is None for m in dim.terms for s in m):
+        return dim
+    total: Dim = 0
+    for monomial, coefficient in dim.terms.items():
+        factors = (Size({(s,): 1}) if s.bound is None else settle(s.bound) for s in monomial)
+        total += coefficient * product(factors)
+    return total
+
+
+def evaluate(dim: Dim, values: Values) -> int:
+    return sum(n * math.prod(s.value(values) for s in monomial) for monomial, n in _terms(dim))
+
+
+def example(dim: Dim) -> int:
+    """The value in the call that was captured."""
+    return sum(n * math.prod(s.example for s in monomial) for monomial, n in _terms(dim))
+
+
+def identical(first: Dim, second: Dim) -> bool:
+    """Whether two sizes are equal in every call. Unlike `==`, this assumes nothing."""
+    difference = first - second
+    return isinstance(difference, int) and difference == 0
+
+
+def same_shape(first: Sequence[Dim], second: Sequence[Dim]) -> bool:
+    return len(first) == len(second) and all(map(identical, first, second))
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result *= dim
+    return result
+
+
+def divide_exactly(dividend: Dim, divisor: Dim) -> Dim | None:
+    if identical(dividend, divisor) and not identical(divisor, 0):
+        return 1
+    if len(terms := _terms(divisor)) != 1:
+        return None
+    [(symbols, number)] = terms
+    quotient = []
+    for monomial, coefficient in _terms(dividend):
+        rest = list(monomial)
+        for symbol in symbols:
+            if symbol not in rest:
+                return None
+            rest.remove(symbol)
+        if coefficient % number:
+            return None
+        quotient.append((tuple(rest), coefficient // number))
+    return _collect(quotient)
+
+
+def ceil_divide(dividend: Dim, divisor: int) -> Dim:
+    rounded = -(-example(dividend) // divisor)
+    if isinstance(dividend, int):
+        return rounded
+    return Size({(Symbol(dividend.symbols[0].scope, rounded, ceiling=(dividend, divisor)),): 1})
+
+
+def _terms(dim: Dim) -> list[tuple[Monomial, int]]:
+    dim = settle(dim)
+    if isinstance(dim, Size):
+        return list(dim.terms.items())
+    return [((), dim)] if dim else []
+
+
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    sums: dict[Monomial, int] = defaultdict(int)
+    for monomial, coefficient in terms:
+        sums[tuple(sorted(monomial, key=lambda s: s.serial))] += coefficient
+    kept = {monomial: coefficient for monomial, coefficient in sums.items() if coefficient}
+    return Size(kept) if any(kept) else kept.get((), 0)
+
+
+def _ask(size: Dim, question: Callable[[int], bool]) -> bool:
+    answer = question(example(size))
+    if isinstance(size, Size):
+        scope = size.symbols[0].scope
+        assert scope.is_open, f"{size} is not known until the plan is called"
+        scope.conditions.append((size, lambda value: question(value) == answer))
+    return answer
+
+
+def _assume_zero(difference: Dim) -> None:
+    """Bind symbols until the formula is zero, solving for one where that is possible."""
+    while isinstance(difference := settle(difference), Size):
+        # Later symbols are inner dimensions, which are the likelier to be fixed by the model.
+        candidates = difference.symbols[::-1]
+        assert candidates[0].scope.is_open, f"{difference} is not known until the plan is called"
+        for symbol in candidates:
+            factor = difference.terms.get((symbol,), 0)
+            rest = difference - factor * Size({(symbol,): 1})
+            if isinstance(rest, Size) and symbol in rest.symbols:
+                continue
+            if (solution := divide_exactly(rest, -factor)) is not None:
+                symbol.bound = solution
+                return
+        candidates[0].bound = candidates[0].example

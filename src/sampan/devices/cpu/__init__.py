@@ -1,0 +1,1 @@
+"""The CPU: the kernel language lowered to vector LLVM IR, and a pool of threads."""

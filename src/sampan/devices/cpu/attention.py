@@ -1,0 +1,95 @@
+"""The CPU's attention. Queries lie along the lanes, so the softmax never reduces across a vector.
+
+Both products then read keys and values where they are, a number at a time, whatever the head size.
+Keys are taken in blocks under an online softmax, so memory does not grow with the length.
+"""
+
+import math
+
+from sampan.core.dtype import float32
+from sampan.devices.cpu.emitter import ELEMENTS_IN_TASK, cpu_emitter
+from sampan.devices.cpu.tile import Tile, row_tiles
+from sampan.kernels.attention import attention, biased, shift_for, span
+from sampan.kernels.buffers import Buffer
+from sampan.kernels.functions import decay
+from sampan.kernels.loops import Variable, lanes, parallel, serial
+from sampan.kernels.values import Index, Value, at_least, at_most, least
+from sampan.ops.attention import Attention
+
+BLOCK_KEYS = 192  # Their weights for 32 queries take 24 KiB of L1.
+QUERY_VECTORS = 2  # More would mostly be idle lanes, since most texts are short.
+GREATEST_HEAD = 512
+
+
+def tuned_attention(op: Attention, *tensors: Buffer) -> None:
+    query, key, value, bias, scale, offsets, result = tensors
+    batches, tokens, heads, size = query.shape
+    if query.dtype.wide is not float32 or not isinstance(size, int) or size > GREATEST_HEAD:
+        return attention(op, *tensors)
+    width = QUERY_VECTORS * cpu_emitter().isa.lanes
+
+    sequences = offsets.shape[0] - 1
+    for batch, sequence, head in parallel(batches, sequences, heads, cost=ELEMENTS_IN_TASK):
+        start, stop = span(offsets, sequence, tokens)
+        queries, sums = (Buffer.local(float32, size, width) for _ in range(2))
+        weights = Buffer.local(float32, BLOCK_KEYS, width)
+        top, total, kept = (Buffer.local(float32, width) for _ in range(3))
+
+        def weigh(first: Value, count: Index) -> None:
+            """Set `weights` to exp(score - top), and `kept` to what earlier blocks now count for."""
+            for _, tile, rows in row_tiles(count):
+
+                def keep(j: int, i: Value, score: Value) -> None:
+                    weights[tile + j, i] = biased(
+                        op, score, scale[()], bias[batch, first + tile + j]
+                    )
+
+                Tile(
+                    QUERY_VECTORS,
+                    size,
+                    left=lambda j, d: key[batch, first + tile + j, head, d],
+                    right=lambda d, i: queries[d, i],
+                    initial=lambda j, i: 0,
+                    finish=keep,
+                ).run(rows)
+            with cpu_emitter().vector(width) as i:
+                greatest, added = Variable(top[i], float32), Variable(0, float32)
+                for j in serial(0, count):
+                    greatest.value = at_least(greatest.value, weights[j, i])
+                shift = shift_for(greatest.value)
+                for j in serial(0, count):
+                    weights[j, i] = weight = decay(weights[j, i] - shift)
+                    added.value += weight
+                kept[i] = decay(top[i] - shift)
+                top[i], total[i] = greatest.value, total[i] * kept[i] + added.value
+
+        def accumulate(first: Value, count: Index) -> None:
+            for _, tile, rows in row_tiles(size):
+
+                def keep(d: int, i: Value, weighted: Value) -> None:
+                    sums[tile + d, i] = weighted
+
+                Tile(
+                    QUERY_VECTORS,
+                    count,
+                    left=lambda d, j: value[batch, first + j, head, tile + d],
+                    right=lambda j, i: weights[j, i],
+                    initial=lambda d, i: sums.get((tile + d, i), first > start) * kept[i],
+                    finish=keep,
+                ).run(rows)
+
+        for first_query in serial(start, stop, width):
+            for i in serial(0, width):
+                token = at_most(first_query + i, stop - 1)  # Spare lanes repeat the last query.
+                for d in lanes(size):
+                    queries[d, i] = query[batch, token, head, d]
+            for i in lanes(width):
+                top[i], total[i] = -math.inf, 0
+            for first_key in serial(start, stop, BLOCK_KEYS):
+                count = least(stop - first_key, BLOCK_KEYS)
+                weigh(first_key, count)
+                accumulate(first_key, count)
+            for i in serial(0, least(stop - first_query, width)):
+                share = 1 / total[i]
+                for d in lanes(size):
+                    result[batch, first_query + i, head, d] = sums[d, i] * share

@@ -1,0 +1,246 @@
+"""The kernel language's memory and loops, in LLVM IR.
+
+A kernel becomes `int64 kernel(int64* words, void** arrays, int64* error, int64 threads, int64 task)`.
+It does one task of its parallel loop; given a task of -1, it only returns how many there are.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from sampan.core.dtype import DType, int64
+from sampan.devices.cpu.compiler import ENTRY
+from sampan.devices.cpu.isa import Isa
+from sampan.devices.cpu.vectors import (
+    BIT,
+    BYTE,
+    INT,
+    POINTER,
+    WORD,
+    Ramp,
+    VectorArithmetic,
+    call,
+    mangled,
+    scalar_type,
+    varies,
+)
+from sampan.kernels.emitter import Accessors, Handle, current
+from sampan.kernels.loops import serial
+from sampan.kernels.values import Value, as_value, at_least, at_most, ceil_divide
+
+KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
+
+# A few microseconds of work, against some 0.1 microseconds to claim a task that another core holds.
+ELEMENTS_IN_TASK = 16384
+# Partial sums in a reduction. More than one AVX2 register's worth hides the adder's latency.
+REDUCTION_LANES = 16
+
+
+class LlvmEmitter(VectorArithmetic):
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+        self.module = ir.Module()
+        function = ir.Function(self.module, KERNEL, ENTRY)
+        self.words, self.arrays, self.error, self.threads, self.task = function.args
+        self.entry = ir.IRBuilder(function.append_basic_block())
+        self.first_block = function.append_basic_block()
+        self.builder = ir.IRBuilder(self.first_block)
+        self.width = 0
+        self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
+        # Loads that are not valid read this instead. It is as wide as the widest vector.
+        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 16), "zeros")
+        self.zeros.linkage, self.zeros.global_constant = "private", True
+        self.zeros.initializer = ir.Constant(self.zeros.value_type, None)
+
+    def finish(self) -> str:
+        self.entry.branch(self.first_block)
+        self.builder.ret(WORD(0))
+        return str(self.module)
+
+    def word(self, index: int) -> Handle:
+        return self.builder.load(self._address(self.words, WORD, WORD(index)), typ=WORD)
+
+    def memory(self, array: Handle, byte_offset: Handle) -> Handle:
+        start = self.builder.load(self._address(self.arrays, WORD, array), typ=POINTER)
+        return self._address(start, BYTE, byte_offset)
+
+    def local(self, dtype: DType, count: int) -> Handle:
+        memory = self.entry.alloca(scalar_type(dtype), count)
+        memory.align, memory.type = 64, POINTER
+        return memory
+
+    def load(self, memory: Handle, dtype: DType, offset: Handle, valid: Handle | None) -> Handle:
+        builder, element, mask = self.builder, scalar_type(dtype), self.mask
+        if valid is not None and varies(valid):
+            offset = offset if varies(offset) else self.spread(offset)
+            mask, valid = valid if mask is None else builder.and_(mask, valid), None
+        if varies(offset) and not isinstance(offset, Ramp):
+            mask = self.spread(BIT(1)) if mask is None else mask
+            mask = mask if valid is None else builder.and_(mask, self.spread(valid))
+            return self._masked("gather", self._scattered(memory, dtype, offset), dtype, mask)
+        address = self._address(memory, element, offset.start if varies(offset) else offset)
+        if valid is not None:
+            address = builder.select(valid, address, builder.bitcast(self.zeros, POINTER))
+        if varies(offset) and mask is not None:
+            return self._masked("load", address, dtype, mask)
+        kind = ir.VectorType(element, self.width) if varies(offset) else element
+        return builder.load(address, typ=kind, align=dtype.bytes)
+
+    def store(self, memory: Handle, dtype: DType, offset: Handle, value: Handle) -> None:
+        if varies(offset) and not isinstance(offset, Ramp):
+            mask = self.spread(BIT(1)) if self.mask is None else self.mask
+            addresses = self._scattered(memory, dtype, offset)
+            self._masked("scatter", addresses, dtype, mask, self.spread(value))
+            return
+        address = self._address(
+            memory, scalar_type(dtype), offset.start if varies(offset) else offset
+        )
+        if not varies(offset):  # An axis of one element, which only the first lane is in.
+            value = (
+                self.builder.extract_element(self.spread(value), INT(0)) if varies(value) else value
+            )
+            self.builder.store(value, address, align=dtype.bytes)
+        elif self.mask is None:
+            self.builder.store(self.spread(value), address, align=dtype.bytes)
+        else:
+            self._masked("store", address, dtype, self.mask, self.spread(value))
+
+    def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
+        """Start bringing a line into L2. This is no read: it never faults, wherever it points."""
+        arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]
+        call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    def variable(self, dtype: DType, uniform: bool = False) -> Accessors:
+        element, per_lane = scalar_type(dtype), self.width > 0 and not uniform
+        slot = self.entry.alloca(ir.VectorType(element, self.width) if per_lane else element)
+
+        def assign(value: Handle) -> None:
+            self.builder.store(self.spread(value) if per_lane else value, slot)
+
+        return lambda: self.builder.load(slot), assign
+
+    def parallel(self, count: Handle, cost: Handle) -> Iterator[Handle]:
+        total, task = Value(count, int64), Value(self.task, int64)
+        batch = at_least(ELEMENTS_IN_TASK // at_least(Value(cost, int64), 1), 1)
+        with self.builder.if_then((task < 0).handle):
+            self.builder.ret(as_value(ceil_divide(total, batch)).handle)
+        for index in serial(task * batch, at_most(task * batch + batch, total)):
+            yield index.handle
+
+    @contextmanager
+    def vector(self, width: int, mask: Callable[[], Any] = lambda: None) -> Iterator[Value]:
+        """Emit the block once, for `width` lanes. It is given the lane's number."""
+        assert not self.width, "lanes do not nest"
+        self.width = width
+        self.mask = mask()
+        yield Value(Ramp(WORD(0)), int64)
+        self.width, self.mask = 0, None
+
+    def lanes(self, count: Handle, width: int | None = None) -> Iterator[Handle]:
+        width = width or self.isa.lanes
+        total = Value(count, int64)
+        whole = total & -width
+        known = count.constant if isinstance(count, ir.Constant) else None
+        if known is None or known >= width:
+            for start in serial(0, whole, width):
+                with self.vector(width):
+                    yield Ramp(start.handle)
+        if known is None or known % width:
+
+            def in_range() -> Any:
+                rest = self.spread(self.builder.trunc((total - whole).handle, INT))
+                return self.builder.icmp_signed(
+                    "<", ir.Constant(rest.type, list(range(width))), rest
+                )
+
+            with self.when((whole < total).handle), self.vector(width, in_range):
+                yield Ramp(whole.handle)
+
+    def reduce(
+        self,
+        count: Handle,
+        dtype: DType,
+        initial: Handle,
+        combine: Callable[[Handle, Handle], Handle],
+        term: Callable[[Handle], Handle],
+    ) -> Handle:
+        builder = self.builder
+        with self.vector(REDUCTION_LANES):
+            partial, assign = self.variable(dtype)
+            assign(initial)
+        for lane in self.lanes(count, REDUCTION_LANES):
+            value = self.spread(term(lane))
+            if self.mask is not None:
+                value = builder.select(self.mask, value, self.spread(initial))
+            assign(combine(partial(), value))
+        total = partial()
+        while width := total.type.count // 2:
+            halves = (list(range(start, start + width)) for start in (0, width))
+            picks = [ir.Constant(ir.VectorType(INT, width), half) for half in halves]
+            with self.vector(width):
+                total = combine(*(builder.shuffle_vector(total, total, pick) for pick in picks))
+        return builder.extract_element(total, INT(0))
+
+    @contextmanager
+    def repeat_while(self, condition: Callable[[], Handle]) -> Iterator[None]:
+        builder = self.builder
+        test, body, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        builder.cbranch(condition(), body, after)
+        builder.position_at_end(body)
+        yield
+        builder.branch(test)
+        builder.position_at_end(after)
+
+    @contextmanager
+    def when(self, condition: Handle) -> Iterator[None]:
+        builder = self.builder
+        body, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(condition, body, after)
+        builder.position_at_end(body)
+        yield
+        builder.branch(after)
+        builder.position_at_end(after)
+
+    def fault_unless(self, holds: Handle, member: int, value: Handle, limit: Handle) -> None:
+        builder = self.builder
+        failed = builder.not_(holds)
+        if varies(failed):
+            failed = failed if self.mask is None else builder.and_(failed, self.mask)
+            bits = builder.zext(builder.bitcast(failed, ir.IntType(self.width)), INT)
+            lane = call(builder, "llvm.cttz.i32", INT, [bits, BIT(0)])
+            failed = builder.icmp_unsigned("!=", bits, INT(0))
+        with builder.if_then(failed, likely=False):
+            if varies(holds):
+                value = builder.extract_element(self.spread(value), lane)
+            claim = builder.cmpxchg(self.error, WORD(0), WORD(member + 1), "seq_cst")
+            with builder.if_then(builder.extract_value(claim, 1)):
+                for place, number in enumerate((value, limit), 1):
+                    builder.store(number, self._address(self.error, WORD, WORD(place)))
+
+    def _address(self, memory: Any, element: Any, offset: Any) -> Any:
+        return self.builder.gep(memory, [offset], source_etype=element)
+
+    def _scattered(self, memory: Any, dtype: DType, offsets: Any) -> Any:
+        builder = self.builder
+        start = self.spread(builder.ptrtoint(memory, WORD))
+        addresses = builder.add(start, builder.mul(offsets, self.spread(WORD(dtype.bytes))))
+        return builder.inttoptr(addresses, ir.VectorType(POINTER, self.width))
+
+    def _masked(self, name: str, address: Any, dtype: DType, mask: Any, value: Any = None) -> Any:
+        kind = ir.VectorType(scalar_type(dtype), self.width)
+        name = f"llvm.masked.{name}.{mangled(kind)}.{mangled(address.type)}"
+        if value is None:
+            arguments = [address, INT(dtype.bytes), mask, ir.Constant(kind, None)]
+            return call(self.builder, name, kind, arguments)
+        return call(self.builder, name, ir.VoidType(), [value, address, INT(dtype.bytes), mask])
+
+
+def cpu_emitter() -> LlvmEmitter:
+    """For tuned kernels, which may name vector widths and prefetch."""
+    emitter = current.get()
+    assert isinstance(emitter, LlvmEmitter)
+    return emitter

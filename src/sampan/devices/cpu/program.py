@@ -1,0 +1,55 @@
+"""Kernels compiled for the CPU and strung together, to run in one native call."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from sampan.core.device import Array, Fault
+from sampan.core.dtype import HostArray
+from sampan.core.op import Op
+from sampan.devices.cpu import compiler
+from sampan.devices.cpu.attention import tuned_attention
+from sampan.devices.cpu.emitter import LlvmEmitter
+from sampan.devices.cpu.isa import Isa
+from sampan.devices.cpu.matmul import tuned_matmul
+from sampan.devices.cpu.pool import shared_pool
+from sampan.devices.cpu.scheduler import ERROR_WORDS
+from sampan.kernels.assembly import assemble
+from sampan.kernels.registry import KernelFunction
+from sampan.kernels.signature import Kernel
+from sampan.ops.attention import Attention
+from sampan.ops.products import PackedMatmul
+
+TUNED: dict[type[Op], KernelFunction] = {PackedMatmul: tuned_matmul, Attention: tuned_attention}
+
+
+def kernel_source(kernel: Kernel, isa: Isa) -> str:
+    emitter = LlvmEmitter(isa)
+    assemble(kernel, emitter, TUNED)
+    return emitter.finish()
+
+
+@cache
+def kernel_address(kernel: Kernel, isa: Isa) -> int:
+    return compiler.load(kernel_source(kernel, isa), isa)
+
+
+class CpuProgram:
+    def __init__(self, steps: Sequence[tuple[Kernel, int]], isa: Isa) -> None:
+        entries = [(kernel_address(kernel, isa), first_word) for kernel, first_word in steps]
+        self._steps = np.array(entries, np.int64)
+        self._address = self._steps.ctypes.data
+
+    def __call__(self, arrays: Sequence[Array], words: HostArray, threads: int) -> Fault | None:
+        buffers = [array.storage.buffer for array in arrays]  # Held until the call is over.
+        starts = [
+            buffer.address + array.layout.offset * array.spec.dtype.bytes
+            for buffer, array in zip(buffers, arrays, strict=True)
+        ]
+        pointers, error = (ctypes.c_int64 * len(starts))(*starts), (ctypes.c_int64 * ERROR_WORDS)()
+        step = shared_pool().run(
+            self._address, len(self._steps), words.ctypes.data, pointers, error, threads
+        )
+        return None if step < 0 else Fault(step, error[0] - 1, error[1], error[2])

@@ -1,0 +1,203 @@
+"""The native loops that run a program's steps and share out their tasks, in LLVM IR.
+
+The caller publishes a step by storing its number of tasks in `TICKETS`. Any thread claims a task by
+counting that down, and only then reads which step it is: the step cannot end before its task does.
+So nobody waits for a thread that holds no task. A waiting thread spins briefly, then sleeps.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+from llvmlite import ir
+
+from sampan.devices.cpu.compiler import ENTRY
+from sampan.devices.cpu.emitter import KERNEL
+from sampan.devices.cpu.vectors import INT, POINTER, WORD, call
+
+# Long enough to bridge the Python between two calls of a plan: a pause is 10 to 50 nanoseconds.
+SPINS = 20_000
+ERROR_WORDS = 3
+
+
+class Pool(IntEnum):
+    """Positions in the pool's int64 array. Words that different threads write are a line apart."""
+
+    TICKETS = 0  # The step's threads in the high half, and its unclaimed tasks in the low.
+    UNFINISHED = 8
+    BUSY = 16  # Whether a caller is using the workers.
+    KERNEL = 24  # Then the kernel's first four arguments.
+    TASKS = 29
+    ACQUIRE = 32  # Python's portable lock functions, which need no GIL, serve as semaphores.
+    RELEASE = 33
+    SEATS = 40  # A line for each thread, the caller's first: is it asleep, and its semaphore.
+
+
+SEAT_WORDS = 8
+
+
+class _Function:
+    """A function over the pool, with helpers for its atomic words."""
+
+    def __init__(self, module: Any, name: str, *parameters: Any) -> None:
+        self.function = ir.Function(module, ir.FunctionType(WORD, [POINTER, *parameters]), name)
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+        self.pool, *self.arguments = self.function.args
+
+    def at(self, index: Any, base: Any = None) -> Any:
+        index = WORD(int(index)) if isinstance(index, int) else index
+        return self.builder.gep(base or self.pool, [index], source_etype=WORD)
+
+    def get(self, index: Any, kind: Any = WORD) -> Any:
+        return self.builder.load_atomic(self.at(index), "seq_cst", 8, typ=kind)
+
+    def exchange(self, index: Any, value: Any) -> Any:
+        return self.builder.atomic_rmw("xchg", self.at(index), value, "seq_cst")
+
+    def test(self, comparison: str, left: Any, right: Any) -> Any:
+        return self.builder.icmp_signed(
+            comparison, left, WORD(right) if isinstance(right, int) else right
+        )
+
+    def invoke(self, address: Any, signature: Any, arguments: list[Any]) -> Any:
+        return self.builder.call(self.builder.inttoptr(address, signature.as_pointer()), arguments)
+
+    def loop(
+        self, start: int, condition: Callable[[Any], Any], body: Callable[[Any], None]
+    ) -> None:
+        builder = self.builder
+        with builder.goto_block(self.function.entry_basic_block):
+            builder.position_at_start(builder.block)
+            counter = builder.alloca(WORD)
+        builder.store(WORD(start), counter)
+        test, inside, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        builder.cbranch(condition(index := builder.load(counter)), inside, after)
+        builder.position_at_end(inside)
+        body(index)
+        builder.store(builder.add(index, WORD(1)), counter)
+        builder.branch(test)
+        builder.position_at_end(after)
+
+    def seat(self, thread: Any, word: int) -> Any:
+        return self.builder.add(self.builder.mul(thread, WORD(SEAT_WORDS)), WORD(Pool.SEATS + word))
+
+    def has_task(self, tickets: Any, thread: Any) -> Any:
+        unclaimed = self.test("!=", self.builder.and_(tickets, WORD(0xFFFFFFFF)), 0)
+        return self.builder.and_(
+            unclaimed, self.test("<", thread, self.builder.lshr(tickets, WORD(32)))
+        )
+
+    def wake(self, thread: Any) -> None:
+        builder, asleep = self.builder, self.seat(thread, 0)
+        with builder.if_then(self.test("!=", self.get(asleep), 0)):  # noqa: SIM117
+            with builder.if_then(self.test("!=", self.exchange(asleep, WORD(0)), 0)):
+                release = ir.FunctionType(ir.VoidType(), [WORD])
+                self.invoke(self.get(Pool.RELEASE), release, [self.get(self.seat(thread, 1))])
+
+    def wait(self, thread: Any, ready: Callable[[], Any], pause: str | None) -> None:
+        builder, asleep = self.builder, self.seat(thread, 0)
+
+        def spin_or_sleep(spins: Any) -> None:
+            if pause:
+                call(builder, pause, ir.VoidType(), [])
+            with builder.if_then(self.test(">=", spins, SPINS)):
+                # Say so first and look again, so that a waker sees the flag or we see its work.
+                # Whoever clears the flag decides: if it was the waker, a release is on its way.
+                self.exchange(asleep, WORD(1))
+                with builder.if_else(ready()) as (found, not_found):
+                    with found, builder.if_then(self.test("==", self.exchange(asleep, WORD(0)), 0)):
+                        self.sleep(thread)
+                    with not_found:
+                        self.sleep(thread)
+
+        self.loop(0, lambda _: builder.not_(ready()), spin_or_sleep)
+
+    def sleep(self, thread: Any) -> None:
+        acquire = ir.FunctionType(INT, [WORD, INT])
+        self.invoke(self.get(Pool.ACQUIRE), acquire, [self.get(self.seat(thread, 1)), INT(1)])
+
+    def do_tasks(self, thread: Any) -> None:
+        """Claim and run tasks until none is left."""
+        builder = self.builder
+
+        def attempt(_: Any) -> None:
+            tickets = self.get(Pool.TICKETS)
+            with builder.if_then(self.has_task(tickets, thread)):
+                fewer = builder.sub(tickets, WORD(1))
+                claim = builder.cmpxchg(self.at(Pool.TICKETS), tickets, fewer, "seq_cst")
+                with builder.if_then(builder.extract_value(claim, 1)):
+                    task = builder.sub(
+                        self.get(Pool.TASKS), builder.and_(tickets, WORD(0xFFFFFFFF))
+                    )
+                    given = [
+                        self.get(Pool.KERNEL + 1 + i, t) for i, t in enumerate(KERNEL.args[:4])
+                    ]
+                    self.invoke(self.get(Pool.KERNEL), KERNEL, [*given, task])
+                    left = builder.atomic_rmw("sub", self.at(Pool.UNFINISHED), WORD(1), "seq_cst")
+                    with builder.if_then(self.test("==", left, 1)):
+                        self.wake(WORD(0))
+
+        self.loop(0, lambda _: self.has_task(self.get(Pool.TICKETS), thread), attempt)
+
+
+def scheduler_source(pause: str | None) -> str:
+    """`work(pool, thread)`, which never returns, and `run`. `pause` is the CPU's spin hint."""
+    module = ir.Module()
+    work = _Function(module, ENTRY + "_work", WORD)
+    [thread] = work.arguments
+
+    def serve(_: Any) -> None:
+        work.wait(thread, lambda: work.has_task(work.get(Pool.TICKETS), thread), pause)
+        work.do_tasks(thread)
+
+    work.loop(0, lambda _: ir.IntType(1)(1), serve)
+    work.builder.ret(WORD(0))
+    _emit_run(module, pause)
+    return str(module)
+
+
+def _emit_run(module: Any, pause: str | None) -> None:
+    """run(pool, steps, count, words, arrays, error, threads): the step that faulted, or -1.
+
+    A step is two words: its kernel's address, and the position of its first word.
+    """
+    run = _Function(module, ENTRY + "_run", POINTER, WORD, POINTER, POINTER, POINTER, WORD)
+    steps, count, words, arrays, error, threads = run.arguments
+    builder = run.builder
+
+    def shared(kernel: Any, given: list[Any], tasks: Any) -> None:
+        for place, word in enumerate([kernel, *given, tasks]):
+            builder.store(word, run.at(Pool.KERNEL + place))
+        builder.store(tasks, run.at(Pool.UNFINISHED))
+        run.exchange(Pool.TICKETS, builder.or_(builder.shl(threads, WORD(32)), tasks))
+        helpers = builder.select(run.test("<", tasks, threads), tasks, threads)
+        run.loop(1, lambda thread: run.test("<", thread, helpers), run.wake)
+        run.do_tasks(WORD(0))
+        run.wait(WORD(0), lambda: run.test("==", run.get(Pool.UNFINISHED), 0), pause)
+        run.exchange(Pool.BUSY, WORD(0))
+
+    def step(index: Any) -> None:
+        entry = run.at(builder.mul(index, WORD(2)), steps)
+        kernel, first_word = (builder.load(run.at(i, entry), typ=WORD) for i in range(2))
+        given = [run.at(first_word, words), arrays, error, threads]
+        tasks = run.invoke(kernel, KERNEL, [*given, WORD(-1)])
+        done = builder.append_basic_block()
+        with builder.if_then(builder.and_(run.test(">", tasks, 1), run.test(">", threads, 1))):  # noqa: SIM117
+            # While another caller has the workers, this one does its step alone.
+            with builder.if_then(run.test("==", run.exchange(Pool.BUSY, WORD(1)), 0)):
+                shared(kernel, given, tasks)
+                builder.branch(done)
+        run.loop(
+            0,
+            lambda task: run.test("<", task, tasks),
+            lambda task: run.invoke(kernel, KERNEL, [*given, task]),
+        )
+        builder.branch(done)
+        builder.position_at_end(done)
+        with builder.if_then(run.test("!=", builder.load(error, typ=WORD), 0)):
+            builder.ret(index)
+
+    run.loop(0, lambda index: run.test("<", index, count), step)
+    builder.ret(WORD(-1))

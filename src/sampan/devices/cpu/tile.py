@@ -1,0 +1,75 @@
+"""The register tile that matmul and attention spend their time in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from sampan.core.dtype import float32
+from sampan.devices.cpu.emitter import cpu_emitter
+from sampan.kernels.loops import Variable, serial, when
+from sampan.kernels.values import Index, Number, Value, ceil_divide, fma, greatest
+
+
+@dataclass
+class Tile:
+    """sums[row, column] = initial + the sum over k, in order, of left(row, k) * right(k, column).
+
+    The sums stay in registers. Each step loads `vectors` of the right operand and broadcasts one
+    number of the left for each row, so the left operand may have any strides.
+    """
+
+    vectors: int
+    depth: Index
+    left: Callable[[int, Value], Value]
+    right: Callable[[Value, Value], Value]
+    initial: Callable[[int, Value], Number]
+    finish: Callable[[int, Value, Value], None]
+    each_step: Callable[[Value], None] = lambda k: None
+
+    def run(self, rows: Index) -> None:
+        """Emit the tile for each number of rows that `rows` may be."""
+        if isinstance(rows, int):
+            return self._emit(rows)
+        for count in range(cpu_emitter().isa.tile_rows, 0, -1):
+            with when(rows == count):
+                self._emit(count)
+
+    def _emit(self, rows: int) -> None:
+        isa = cpu_emitter().isa
+        # Unrolling spares the loop's own instructions, which matters only for a tall, busy tile.
+        unroll = 4 if rows >= isa.tile_rows - 1 else 1
+        with cpu_emitter().vector(isa.lanes) as lane:
+            columns = [lane + vector * isa.lanes for vector in range(self.vectors)]
+            sums = [[Variable(self.initial(i, j), float32) for j in columns] for i in range(rows)]
+
+            def step(k: Value) -> None:
+                self.each_step(k)
+                right = [self.right(k, column) for column in columns]
+                for row, totals in enumerate(sums):
+                    left = self.left(row, k)
+                    for total, vector in zip(totals, right, strict=True):
+                        total.value = fma(left, vector, total.value)
+
+            unrolled = self.depth // unroll * unroll
+            for k in serial(0, unrolled, unroll):
+                for ahead in range(unroll):
+                    step(k + ahead)
+            if unroll > 1:
+                for k in serial(unrolled, self.depth):
+                    step(k)
+            for row, totals in enumerate(sums):
+                for column, total in zip(columns, totals, strict=True):
+                    self.finish(row, column, total.value)
+
+
+def share(total: Index, parts: Index, part: Index) -> tuple[Index, Index]:
+    """The start and length of one of `parts` nearly equal shares."""
+    parts = greatest(parts, 1)
+    start = total * part // parts
+    return start, total * (part + 1) // parts - start
+
+
+def row_tiles(rows: Index) -> Iterator[tuple[Value, Index, Index]]:
+    """Each tile's number, first row and rows. 16 rows go as 5, 5, 6: a tile of 2 would idle."""
+    tiles = ceil_divide(rows, cpu_emitter().isa.tile_rows)
+    for tile in serial(0, tiles):
+        yield tile, *share(rows, tiles, tile)

@@ -1,0 +1,1 @@
+"""The graph: capture, rewrites, fusion and memory planning. It knows no device."""

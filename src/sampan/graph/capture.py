@@ -1,0 +1,98 @@
+"""Recording the ops that a Python function calls, and the state that it reads and writes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.core.device import Array
+from sampan.core.errors import caller_location
+from sampan.core.mode import CannotCapture
+from sampan.core.op import Form, Op
+from sampan.core.size import Scope, Shape
+from sampan.core.spec import Spec
+from sampan.core.tensor import Parameter, Tensor
+from sampan.graph.ir import Input, Node
+from sampan.ops.checks import RequireFinite
+
+
+class Capture:
+    """One call of a function. Nothing real is changed: writes are noted for the plan to make."""
+
+    def __init__(self) -> None:
+        self.scope = Scope()
+        self.arguments: list[Node] = []
+        self.state: dict[Array, Node] = {}  # Real tensors that the function reached by itself.
+        self.weights: set[Node] = set()
+        self.updates: dict[Node, Node] = {}
+        self.checks: list[Node] = []
+        self.gradients: dict[Tensor, Tensor | None] = {}  # Real tensors' `grad` as it is by now.
+        self.gradients_read: dict[Tensor, Node | None] = {}  # And as it was, where that mattered.
+        self.attributes: dict[tuple[int, str], tuple[object, str, Any]] = {}
+        self._viewed: dict[Node, tuple[Node, Node | None]] = {}
+        self._own: set[Node] = set()
+
+    def input(self, spec: Spec, strides: Shape | None = None) -> Node:
+        self._own.add(node := Node(Input(strides), (), spec))
+        return node
+
+    def argument(self, spec: Spec) -> Node:
+        self.arguments.append(node := self.input(spec))
+        return node
+
+    def depend_on(self, owner: object, attribute: str) -> None:
+        """The graph holds only while this attribute keeps its present value."""
+        entry = (owner, attribute, getattr(owner, attribute))
+        self.attributes.setdefault((id(owner), attribute), entry)
+
+    def node_of(self, tensor: Tensor) -> Node:
+        node = self._first_value(tensor)
+        if node in self._viewed:
+            base, version = self._viewed[node]
+            if self.updates.get(base) is not version:
+                raise CannotCapture(f"{caller_location()} reads a view of a tensor set since")
+        return self.updates.get(node, node)
+
+    def record(self, op: Op, inputs: Sequence[Tensor], spec: Spec) -> Node:
+        node = Node(op, tuple(map(self.node_of, inputs)), spec, caller_location())
+        self._own.add(node)
+        if op.form is Form.VIEW:
+            base = self._first_value(inputs[0])
+            self._viewed[node] = self._viewed.get(base, (base, self.updates.get(base)))
+        if isinstance(op, RequireFinite):
+            self.checks.append(node)
+        return node
+
+    def assign(self, tensor: Tensor, value: Tensor) -> None:
+        node = self._first_value(tensor)
+        if node not in self.arguments and node not in self.state.values():
+            raise CannotCapture(f"{caller_location()} sets a computed tensor or a view in place")
+        self.updates[node] = self.node_of(value)
+
+    def gradient_of(self, tensor: Tensor) -> Tensor | None:
+        if tensor not in self.gradients:
+            node = None if tensor._grad is None else self.input(tensor.spec)
+            self.gradients_read[tensor] = node
+            self.gradients[tensor] = None if node is None else Tensor(node)
+        return self.gradients[tensor]
+
+    def _first_value(self, tensor: Tensor) -> Node:
+        source = tensor.source
+        if isinstance(source, Node):
+            if source not in self._own:
+                raise CannotCapture(f"{caller_location()} reads a tensor of another capture")
+            return source
+        if source not in self.state:
+            strides = None if source.layout.is_dense else source.layout.strides
+            self.state[source] = self.input(source.spec, strides)
+        if isinstance(tensor, Parameter) or not tensor.stop_gradient:
+            self.depend_on(tensor, "stop_gradient")
+        if isinstance(tensor, Parameter):
+            self.weights.add(self.state[source])
+        return self.state[source]
+
+
+class Builder(Capture):
+    """Lets a rewrite spell its replacement in tensor arithmetic, on `Tensor(node)`."""
+
+    def _first_value(self, tensor: Tensor) -> Node:
+        assert isinstance(tensor.source, Node)
+        return tensor.source

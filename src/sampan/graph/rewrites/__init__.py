@@ -1,0 +1,13 @@
+"""Named rewrites, and the order in which a plan applies them."""
+
+from sampan.graph.ir import Graph
+from sampan.graph.rewrites.attention import fuse_attention
+from sampan.graph.rewrites.engine import apply_rewrites
+from sampan.graph.rewrites.padding import remove_padding
+from sampan.graph.rewrites.products import join_projections
+from sampan.graph.rewrites.simplify import SIMPLIFICATIONS
+
+
+def optimise(graph: Graph) -> Graph:
+    graph = apply_rewrites(graph, [*SIMPLIFICATIONS, fuse_attention, join_projections])
+    return apply_rewrites(remove_padding(graph), SIMPLIFICATIONS)

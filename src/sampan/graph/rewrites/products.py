@@ -1,0 +1,65 @@
+"""Rewrites that give matrix products the shapes and layouts that they run fastest in."""
+
+from collections.abc import Callable
+
+from sampan.core.dtype import DType
+from sampan.core.size import ceil_divide, product
+from sampan.core.tensor import Tensor
+from sampan.graph.ir import Graph, Node
+from sampan.graph.rewrites.engine import Rewrite
+from sampan.ops import concat, split
+from sampan.ops.arithmetic import Add
+from sampan.ops.products import Matmul, Pack, PackedMatmul
+from sampan.ops.views import Reshape, Transpose
+
+
+def frozen_weight(node: Node, graph: Graph) -> Node | None:
+    """The frozen matrix that `node` is, or is the transpose of, if nothing else reads it."""
+    weight = node.inputs[0] if isinstance(node.op, Transpose) else node
+    alone = not (graph.escapes(node) or graph.escapes(weight))
+    return weight if weight in graph.frozen and len(weight.shape) == 2 and alone else None
+
+
+def join_projections(node: Node, graph: Graph) -> Tensor | None:
+    """Products of one input with several frozen weights, such as Q, K and V, become one."""
+    own = node.inputs[0] if isinstance(node.op, Add) else node
+    if not isinstance(own.op, Matmul):
+        return None
+    x = own.inputs[0]
+    siblings = [
+        user
+        for user in graph.users[x]
+        if user and isinstance(user.op, Matmul) and frozen_weight(user.inputs[1], graph)
+    ]
+    if len(siblings) < 2 or own not in siblings:
+        return None
+    sums = [_with_bias(sibling, graph) for sibling in siblings]
+    biased = [each for each in sums if each]
+    if node not in (parts := biased if len(biased) == len(siblings) else siblings):
+        return None
+    joint = Tensor(x) @ concat([Tensor(sibling.inputs[1]) for sibling in siblings], axis=1)
+    if parts is biased:
+        joint += concat([Tensor(each.inputs[1]) for each in biased])
+    return split(joint, [part.shape[-1] for part in parts], axis=-1)[parts.index(node)]
+
+
+def _with_bias(node: Node, graph: Graph) -> Node | None:
+    match graph.users[node]:
+        case [Node(Add(), [x, bias]) as total] if x is node and bias.shape == node.shape[-1:]:
+            return total if bias in graph.inputs else None
+    return None
+
+
+def pack_right_operands(panel_width: Callable[[DType], int | None]) -> Rewrite:
+    """Matmul reads its right operand in the device's panels. Frozen ones are packed just once."""
+
+    def pack_right_operand(node: Node, graph: Graph) -> Tensor | None:
+        if not isinstance(node.op, Matmul) or not (width := panel_width(node.spec.dtype)):
+            return None
+        x, y = map(Tensor, node.inputs)
+        if y.ndim == 2:  # Every row meets the same weights, so rows of all batches share tiles.
+            x = Reshape((product(x.shape[:-1]), x.shape[-1]))(x)
+        panels = Pack(ceil_divide(y.shape[-1], width), width)(y)
+        return PackedMatmul(node.shape, width)(x, panels)
+
+    return pack_right_operand

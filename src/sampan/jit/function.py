@@ -1,0 +1,142 @@
+"""`to_static`: a function that captures itself when first called, and again when it must."""
+
+import copy
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_location
+from sampan.core.mode import CannotCapture, mode
+from sampan.core.system import hold_across_fork
+from sampan.core.tensor import Tensor
+from sampan.jit.trace import Trace, is_tensor
+from sampan.jit.trees import Tree, flatten, unflatten
+from sampan.nn.layer import Layer
+from sampan.runtime.plan import Plan
+from sampan.static import InputSpec
+
+REMEMBERED_SHAPES = 1024
+
+_capturing = threading.RLock()
+hold_across_fork(_capturing)
+
+
+class StaticFunction:
+    def __init__(self, function: Callable[..., Any], input_spec: Tree, full_graph: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.input_spec = input_spec
+        self.full_graph = full_graph
+        self._specs: list[InputSpec] = []
+        flatten(input_spec, lambda value: isinstance(value, InputSpec), self._specs)
+        self._traces: dict[object, list[Trace]] = {}
+        self._recent: dict[object, Trace] = {}
+        self._eager: set[object] = set()
+
+    def __get__(self, owner: object, kind: type | None = None) -> "StaticFunction":
+        """As a method, each object gets a function, and traces, of its own."""
+        if owner is None:
+            return self
+        own: dict[object, StaticFunction] = vars(owner).setdefault("_static_methods", {})
+        if self.function not in own:
+            method = self.function.__get__(owner)
+            own[self.function] = StaticFunction(method, self.input_spec, self.full_graph)
+        return own[self.function]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "StaticFunction":
+        """A copied layer has tensors of its own, so it starts with no traces."""
+        return StaticFunction(copy.deepcopy(self.function, memo), self.input_spec, self.full_graph)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if mode.capture:
+            return self.function(*args, **kwargs)
+        trace, tensors = self._trace(args, kwargs)
+        if trace is None or trace.aliases(tensors):
+            return self.function(*args, **kwargs)
+        return trace(tensors)
+
+    def plan(self, *args: Any, **kwargs: Any) -> Plan:
+        """The plan that a call with these arguments runs."""
+        trace, _ = self._trace(args, kwargs)
+        if trace is None:
+            raise UnsupportedError("this function runs eagerly, so it has no plan.")
+        return trace.plan
+
+    def _trace(self, args: Tree, kwargs: Tree) -> tuple[Trace | None, list[Tensor]]:
+        tensors: list[Tensor] = []
+        structure = flatten((args, kwargs), is_tensor, tensors)
+        shapes = tuple([x.array.spec.shape for x in tensors])
+        kinds = tuple([(x.ndim, x.dtype, x.stop_gradient) for x in tensors])
+        kind = (structure, kinds, mode.records_gradients)
+        try:
+            trace = self._recent.get((kind, shapes))
+        except TypeError as error:
+            raise DTypeError(
+                f"{caller_location()}: a captured function takes tensors, and values that can be "
+                f"hashed, but got an {error}. Convert it with to_tensor."
+            ) from None
+        if trace is not None and trace.is_current():
+            return trace, tensors
+        with _capturing:
+            if kind in self._eager:
+                return None, tensors
+            varying = self._varying(tensors)
+            traces = self._traces.setdefault(kind, [])
+            trace = next((t for t in traces if t.is_current() and t.fits(shapes)), None)  # type: ignore[arg-type]
+            if trace is None:
+
+                def function(stand_ins: Sequence[Tensor]) -> Tree:
+                    args, kwargs = unflatten(structure, iter(stand_ins))
+                    if isinstance(owner := getattr(self.function, "__self__", None), Layer):
+                        owner.note_use()
+                    return self.function(*args, **kwargs)
+
+                try:
+                    traces.append(trace := Trace(function, tensors, varying))
+                except CannotCapture as reason:
+                    if self.full_graph:
+                        raise UnsupportedError(
+                            f"to_static cannot capture this function: {reason}. "
+                            "Use `where` for a branch, or leave out full_graph=True."
+                        ) from None
+                    warnings.warn(f"to_static runs this function eagerly: {reason}.", stacklevel=3)
+                    self._eager.add(kind)
+                    return None, tensors
+            if len(self._recent) >= REMEMBERED_SHAPES:
+                self._recent.clear()
+            self._recent[kind, shapes] = trace
+        return trace, tensors
+
+    def _varying(self, tensors: Sequence[Tensor]) -> list[list[bool]]:
+        """Which sizes start out symbolic. Those that the function fixes become numbers anyway."""
+        for x, spec in zip(tensors, self._specs, strict=False):
+            sizes = zip(spec.shape, x.shape, strict=False)
+            if (x.ndim, x.dtype) != (len(spec.shape), spec.dtype) or any(
+                w not in (-1, d) for w, d in sizes
+            ):
+                error = ShapeError if x.dtype is spec.dtype else DTypeError
+                raise error(
+                    f"{caller_location()}: got a {x.spec} tensor for {spec}. "
+                    "Change the argument or the input_spec."
+                )
+        stated = [[dim == -1 for dim in spec.shape] for spec in self._specs[: len(tensors)]]
+        # An inner axis of 1 is nearly always there to broadcast.
+        guessed = [[not axis or dim != 1 for axis, dim in enumerate(x.shape)] for x in tensors]
+        return stated + guessed[len(stated) :]
+
+
+def to_static(function: Any = None, input_spec: Tree = None, full_graph: bool = False) -> Any:
+    """Run a function, or a layer's `forward`, as a plan. It may be used as a decorator.
+
+    Python numbers and attributes that the function reads are fixed when it is captured; tensors are
+    not. A function that branches on a tensor's value runs eagerly with a warning, or with
+    `full_graph` is an error.
+    """
+    if function is None:
+        return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
+    if isinstance(function, Layer):
+        function.forward = StaticFunction(function.forward, input_spec, full_graph)  # type: ignore[method-assign]
+        return function
+    return StaticFunction(function, input_spec, full_graph)

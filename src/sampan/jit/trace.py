@@ -1,0 +1,162 @@
+"""One capture of a function: its plan, the calls that it serves, and how to make one."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from sampan.core.autograd import Origin, leaf_gradients
+from sampan.core.device import Array, current_device
+from sampan.core.mode import CannotCapture, changed, no_grad
+from sampan.core.op import Gradients, Op
+from sampan.core.size import evaluate
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor
+from sampan.graph.capture import Capture
+from sampan.graph.ir import Graph, Node
+from sampan.jit.trees import Tree, flatten, unflatten
+from sampan.runtime.plan import Plan
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, Tensor)
+
+
+class Trace:
+    """The graph's inputs are the arguments, then the state, then gradients that state came with."""
+
+    def __init__(
+        self,
+        function: Callable[[Sequence[Tensor]], Tree],
+        arguments: Sequence[Tensor],
+        varying: Sequence[Sequence[bool]],
+    ) -> None:
+        capture = Capture()
+        stand_ins = []
+        for x, varies in zip(arguments, varying, strict=True):
+            dims = zip(x.shape, varies, strict=True)
+            shape = tuple(capture.scope.symbol(int(dim)) if free else dim for dim, free in dims)
+            stand_ins.append(Tensor(capture.argument(Spec(shape, x.dtype)), x.stop_gradient))
+        with changed("capture", capture):
+            results: list[Tensor] = []
+            self.structure = flatten(function(stand_ins), is_tensor, results)
+            if any(x.grad is not None for x in stand_ins):
+                raise CannotCapture("it calls backward() on an argument that takes a gradient")
+            outputs = [capture.node_of(x) for x in results]
+            self.results = len(outputs)
+            self.gradients = {x: grad is not None for x, grad in capture.gradients.items()}
+            outputs += (capture.node_of(g) for g in capture.gradients.values() if g is not None)
+            backwards = {
+                place: _backward(capture, x)
+                for place, x in enumerate(results)
+                if not x.stop_gradient and not capture.gradients  # Else it took them itself.
+            }
+        capture.scope.is_open = False
+
+        self.scope, self.attributes = capture.scope, list(capture.attributes.values())
+        self.gradients_read = {x: node is not None for x, node in capture.gradients_read.items()}
+        self.state = list(capture.state)
+        inputs = [*capture.arguments, *capture.state.values()]
+        inputs += filter(None, capture.gradients_read.values())
+        for node in (*inputs, *(upstream for upstream, _ in backwards.values())):
+            node.spec = node.spec.settled()
+        self.written = [place for place, node in enumerate(inputs) if node in capture.updates]
+        storages = [array.storage for array in self.state]
+        shared = {
+            node for array, node in capture.state.items() if storages.count(array.storage) > 1
+        }
+        if not shared.isdisjoint(capture.updates):
+            raise CannotCapture("it sets a tensor in place that shares memory with another")
+
+        self.backwards: dict[int, Backward] = {}
+        leaves = list(capture.gradients)
+        place_of = {x: place for place, x in enumerate(stand_ins)}
+        for place, (upstream, grads) in backwards.items():
+            # A leaf that the function made for itself is gone when it returns.
+            kept = {x: g for x, g in grads.items() if x in place_of or isinstance(x.source, Array)}
+            graph = Graph([*inputs, upstream], list(kept.values()))
+            self.backwards[place] = Backward(graph, [place_of.get(x, x) for x in kept])
+            leaves += kept
+        trained = {capture.state.get(x.source) for x in leaves if isinstance(x.source, Array)}
+        frozen = frozenset(capture.weights - trained - shared - set(capture.updates))
+        self.graph = Graph(inputs, [*outputs, *capture.checks], capture.updates, frozen)
+        state = {node: array for array, node in capture.state.items()}
+        self.plan = Plan(self.graph, current_device(), state)
+
+    def fits(self, shapes: Sequence[Sequence[int]]) -> bool:
+        values = {s: shapes[place][axis] for s, (place, axis) in self.graph.symbols.items()}
+        expected = (tuple(evaluate(dim, values) for dim in x.shape) for x in self.graph.inputs)
+        return all(map(tuple.__eq__, map(tuple, shapes), expected)) and self.scope.admits(values)
+
+    def is_current(self) -> bool:
+        """Whether the layers and tensors that the function read are as they were."""
+        for owner, name, value in self.attributes:
+            if getattr(owner, name) != value:
+                return False
+        return all((x.grad is not None) == had for x, had in self.gradients_read.items())
+
+    def aliases(self, arguments: Sequence[Tensor]) -> bool:
+        """Whether memory that the plan writes is also read under another name."""
+        if not self.written:
+            return False
+        storages = [x.array.storage for x in arguments]
+        every = storages + [array.storage for array in self.state]
+        return any(
+            every[place] in storages and every.count(every[place]) > 1 for place in self.written
+        )
+
+    def __call__(self, arguments: Sequence[Tensor]) -> Tree:
+        given = [x.array for x in arguments]
+        arrays = [*map(_dense, given), *self.state]
+        arrays += [_dense(x.grad.array) for x in self.gradients_read if x.grad is not None]
+        before = list(arrays)
+        if self.backwards:  # They run the forward pass again, so they need state as it was.
+            for place in self.written:
+                before[place] = Tensor(arrays[place]).clone().array
+
+        outputs = iter(self.plan(arrays))
+        results = [Tensor(next(outputs)) for _ in range(self.results)]
+        for tensor, is_set in self.gradients.items():
+            tensor.grad = Tensor(next(outputs)) if is_set else None
+        for place in self.written:
+            if place < len(given) and arrays[place] is not given[place]:
+                given[place].write(arrays[place].read())
+        for place, backward in self.backwards.items():
+            leaves = [arguments[x] if isinstance(x, int) else x for x in backward.leaves]
+            result = results[place]
+            result.origin = Origin(backward, [*leaves, *map(Tensor, before)], result)
+            result.stop_gradient = False
+        return unflatten(self.structure, iter(results))
+
+
+class Backward(Op):
+    """The gradient of one result of a trace, as a plan that is compiled when first needed.
+
+    It computes the forward pass again. That keeps the forward plan free to fuse and to reuse memory,
+    at no cost to inference; a training step that is captured whole computes it once.
+    """
+
+    name = "captured function"
+    retains_inputs = True
+
+    def __init__(self, graph: Graph, leaves: list[Tensor | int]) -> None:
+        self.graph = graph
+        self.leaves = leaves  # State, or the places of arguments.
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.graph, current_device())
+
+    def gradient(self, grad: Tensor, result: Tensor, *inputs: Tensor) -> Gradients:
+        arrays = [x.array for x in inputs[len(self.leaves) :]]
+        grads = self.plan([*arrays, _dense(grad.array)])
+        return [*map(Tensor, grads), *[None] * len(arrays)]
+
+
+def _backward(capture: Capture, result: Tensor) -> tuple[Node, dict[Tensor, Node]]:
+    upstream = capture.input(result.spec)
+    with no_grad():
+        grads = leaf_gradients(result, Tensor(upstream), retain_graph=True)
+    return upstream, {leaf: capture.node_of(grad) for leaf, grad in grads.items()}
+
+
+def _dense(array: Array) -> Array:
+    return array if array.layout.is_dense else Tensor(array).clone().array

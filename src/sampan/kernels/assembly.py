@@ -1,0 +1,84 @@
+"""Turning a signature into code, by composing its members' kernels."""
+
+import itertools
+from collections.abc import Mapping
+from functools import partial
+
+from sampan.core.dtype import int64
+from sampan.core.op import Form, Op
+from sampan.kernels.buffers import Buffer, Sink, Source
+from sampan.kernels.emitter import Emitter, current
+from sampan.kernels.loops import Position, elements, member
+from sampan.kernels.registry import KERNELS, KernelFunction
+from sampan.kernels.signature import Kernel, Sizes
+from sampan.kernels.values import Index, Value
+
+
+def assemble(kernel: Kernel, emitter: Emitter, tuned: Mapping[type[Op], KernelFunction]) -> None:
+    """Emit the kernel, with a device's `tuned` kernels in place of the portable ones."""
+    token = current.set(emitter)
+    try:
+        _Assembly(kernel, {**KERNELS, **tuned}).emit()
+    finally:
+        current.reset(token)
+
+
+class _Assembly:
+    def __init__(self, kernel: Kernel, functions: Mapping[type[Op], KernelFunction]) -> None:
+        self.kernel, self.functions = kernel, functions
+        self.words = (Value(current.get().word(index), int64) for index in itertools.count())
+        self.buffers = []
+        for dtype, shape, strides in kernel.operands:
+            memory = current.get().memory(next(self.words).handle, next(self.words).handle)
+            self.buffers.append(Buffer(memory, dtype, self.sizes(shape), self.sizes(strides)))
+        self.members = [(m.op.map_sizes(self.size), self.sizes(m.shape)) for m in kernel.members]
+        self.results = self.buffers[-len(kernel.results) :]
+
+    def size(self, size: int | None) -> Index:
+        return next(self.words) if size is None else size
+
+    def sizes(self, sizes: Sizes) -> Position:
+        return tuple(map(self.size, sizes))
+
+    def emit(self) -> None:
+        if (anchor := self.kernel.anchor) is None:
+            for position in elements(self.results[0].shape):
+                self.store(position, {})
+            return
+        (op, shape), (_, inputs, dtype, _) = self.members[anchor], self.kernel.members[anchor]
+        result: Buffer | Sink = self.results[0]
+        if op.form is Form.EPILOGUE:
+            number = len(self.buffers) + anchor
+            result = Sink(dtype, shape, lambda position, x: self.store(position, {number: x}))
+        member.set(anchor)
+        self.functions[type(op)](op, *map(self.source, inputs), result)
+
+    def source(self, number: int) -> Buffer | Source:
+        if (place := number - len(self.buffers)) < 0:
+            return self.buffers[number]
+        dtype, shape = self.kernel.members[place].dtype, self.members[place][1]
+        return Source(dtype, shape, lambda position: self.compute(number, position, {}))
+
+    def store(self, position: Position, known: dict[int, Value]) -> None:
+        # Everything is read before anything is stored, so a result may overwrite an operand.
+        numbers = (len(self.buffers) + place for place in self.kernel.results)
+        values = [self.compute(number, position, known) for number in numbers]
+        for buffer, value in zip(self.results, values, strict=True):
+            buffer[position] = value
+
+    def compute(self, number: int, position: Position, known: dict[int, Value]) -> Value:
+        """An operand's or a member's element. `known` holds those already found at `position`."""
+        if number in known:
+            return known[number]
+        if (place := number - len(self.buffers)) < 0:
+            return known.setdefault(number, self.buffers[number][position])
+        op, inputs = self.members[place][0], self.kernel.members[place].inputs
+        function = partial(self.functions[type(op)], op)
+        if op.form is Form.ELEMENTWISE:
+            function = partial(function, *(self.compute(x, position, known) for x in inputs))
+        else:
+            function = partial(function, position, *(self.buffers[x] for x in inputs))
+        token = member.set(place)
+        known[number] = function()
+        member.reset(token)
+        return known[number]

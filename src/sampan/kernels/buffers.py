@@ -1,0 +1,91 @@
+"""The kernel language's tensors. 16-bit floats widen as they load, and round as they store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sampan.core.dtype import DType, boolean, uint8, uint16
+from sampan.kernels import halves
+from sampan.kernels.emitter import Handle, current
+from sampan.kernels.loops import Position, is_one, volume
+from sampan.kernels.values import Index, Number, Value, as_value
+
+Key = Index | Position
+
+
+def _position(key: Key) -> Position:
+    return key if isinstance(key, tuple) else (key,)
+
+
+@dataclass
+class Source:
+    """Values to read. They may be loaded, or computed by the ops fused in front of a kernel."""
+
+    dtype: DType
+    shape: Position
+    read: Callable[[Position], Value]
+
+    def __getitem__(self, key: Key) -> Value:
+        return self.read(_position(key))
+
+
+@dataclass
+class Sink:
+    """Where results go. They may be stored, or passed to the ops fused behind a kernel."""
+
+    dtype: DType
+    shape: Position
+    write: Callable[[Position, Value], None]
+
+    def __setitem__(self, key: Key, value: Value) -> None:
+        self.write(_position(key), value)
+
+
+@dataclass
+class Buffer:
+    """Elements in memory. Positions broadcast: an axis of size 1 ignores its index."""
+
+    memory: Handle
+    dtype: DType
+    shape: Position
+    strides: Position
+
+    @classmethod
+    def local(cls, dtype: DType, *shape: int) -> Buffer:
+        strides = tuple(volume(shape[axis + 1 :]) for axis in range(len(shape)))
+        count = volume(shape)
+        assert isinstance(count, int)
+        return cls(current.get().local(_stored(dtype), count), dtype, shape, strides)
+
+    def offset(self, position: Sequence[Index]) -> Value:
+        total: Index = 0
+        for index, dim, stride in zip(position[::-1], self.shape[::-1], self.strides[::-1]):  # noqa: B905
+            if not is_one(dim) and not (isinstance(stride, int) and stride == 0):
+                total = total + (index if is_one(stride) else index * stride)
+        return as_value(total)
+
+    def get(self, key: Key, valid: Value | None = None) -> Value:
+        """The element, or zero where `valid` is false, in which case it need not exist."""
+        stored, offset = _stored(self.dtype), self.offset(_position(key))
+        guard = None if valid is None else valid.handle
+        value = Value(current.get().load(self.memory, stored, offset.handle, guard), stored)
+        return (
+            value.to(self.dtype)
+            if self.dtype.wide is self.dtype
+            else halves.widen(value, self.dtype)
+        )
+
+    def __getitem__(self, key: Key) -> Value:
+        return self.get(key)
+
+    def __setitem__(self, key: Key, number: Number) -> None:
+        stored, value = _stored(self.dtype), as_value(number, self.dtype.wide)
+        value = (
+            value.to(stored) if self.dtype.wide is self.dtype else halves.narrow(value, self.dtype)
+        )
+        current.get().store(self.memory, stored, self.offset(_position(key)).handle, value.handle)
+
+
+def _stored(dtype: DType) -> DType:
+    return uint8 if dtype is boolean else dtype if dtype.wide is dtype else uint16

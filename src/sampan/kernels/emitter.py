@@ -1,0 +1,87 @@
+"""What a lowering of the kernel language provides. Handles are its own, and opaque to kernels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any
+
+from sampan.core.dtype import DType
+
+Handle = Any
+Accessors = tuple[Callable[[], Handle], Callable[[Handle], None]]  # A getter and a setter.
+
+
+class Emitter(ABC):
+    """Emits code as a kernel's Python runs. It never sees a 16-bit float: those are uint16."""
+
+    @abstractmethod
+    def constant(self, number: float, dtype: DType) -> Handle: ...
+
+    @abstractmethod
+    def apply(self, name: str, dtype: DType, *operands: Handle) -> Handle:
+        """One operation on operands of `dtype`.
+
+        add, subtract, multiply, divide (toward zero for integers), and, or, xor, shift_left,
+        shift_right, less, less_equal, equal, select, fma, sqrt, abs; or a function of the C library.
+        """
+
+    @abstractmethod
+    def convert(self, value: Handle, source: DType, target: DType) -> Handle:
+        """Floats saturate into integers. Nothing is converted to bool."""
+
+    @abstractmethod
+    def reinterpret(self, value: Handle, target: DType) -> Handle: ...
+
+    @abstractmethod
+    def word(self, index: int) -> Handle:
+        """One of the int64 numbers that the kernel is launched with."""
+
+    @abstractmethod
+    def memory(self, array: Handle, byte_offset: Handle) -> Handle: ...
+
+    @abstractmethod
+    def local(self, dtype: DType, count: int) -> Handle:
+        """Memory private to one iteration of the parallel loop."""
+
+    @abstractmethod
+    def load(self, memory: Handle, dtype: DType, offset: Handle, valid: Handle | None) -> Handle:
+        """The element at `offset`; or, where `valid` is false, zero, without touching memory."""
+
+    @abstractmethod
+    def store(self, memory: Handle, dtype: DType, offset: Handle, value: Handle) -> None: ...
+
+    @abstractmethod
+    def variable(self, dtype: DType, uniform: bool = False) -> Accessors:
+        """One made inside `lanes` has a value for each lane, unless it is `uniform`."""
+
+    @abstractmethod
+    def parallel(self, count: Handle, cost: Handle) -> Iterator[Handle]:
+        """The kernel's one outer loop. An iteration is about `cost` elements of work."""
+
+    @abstractmethod
+    def lanes(self, count: Handle) -> Iterator[Handle]: ...
+
+    @abstractmethod
+    def reduce(
+        self,
+        count: Handle,
+        dtype: DType,
+        initial: Handle,
+        combine: Callable[[Handle, Handle], Handle],
+        term: Callable[[Handle], Handle],
+    ) -> Handle:
+        """Combine `term` of each lane, in an order that depends on `count` alone."""
+
+    @abstractmethod
+    def repeat_while(self, condition: Callable[[], Handle]) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def when(self, condition: Handle) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def fault_unless(self, holds: Handle, member: int, value: Handle, limit: Handle) -> None:
+        """Fill the error word, if it is empty. The kernel runs on to its end."""
+
+
+current: ContextVar[Emitter] = ContextVar("emitter")

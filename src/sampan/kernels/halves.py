@@ -1,0 +1,35 @@
+"""bfloat16 and float16, to and from float32, in integer operations that every target has."""
+
+from sampan.core.dtype import DType, bfloat16, float32, uint16, uint32
+from sampan.kernels.values import Value, select
+
+EXPONENT_GAP = (127 - 15) << 23  # The difference of the two formats' biases, in float32's place.
+
+
+def widen(bits: Value, dtype: DType) -> Value:
+    wide = bits.to(uint32)
+    if dtype is bfloat16:
+        return (wide << 16).bits_as(float32)
+    magnitude = wide & 0x7FFF
+    normal = (magnitude << 13) + EXPONENT_GAP
+    normal = select(magnitude >= 0x7C00, normal + EXPONENT_GAP, normal)  # Infinities and NaN.
+    subnormal = (magnitude.to(float32) * 2.0**-24).bits_as(uint32)
+    return (select(magnitude < 0x400, subnormal, normal) | (wide & 0x8000) << 16).bits_as(float32)
+
+
+def narrow(x: Value, dtype: DType) -> Value:
+    """The bits of the nearest 16-bit float, with ties going to the even one."""
+    bits = x.bits_as(uint32)
+    if dtype is bfloat16:
+        return select(x != x, bits >> 16 | 0x40, _round_off(bits, 16)).to(uint16)
+    size = abs(x)
+    # Adding 0.5 leaves units of 2^-24, float16's smallest, in the last place, and rounds to them.
+    subnormal = (size + 0.5).bits_as(uint32) - 0x3F000000
+    normal = _round_off(size.bits_as(uint32) - EXPONENT_GAP, 13)
+    finite = select(size < 2.0**-14, subnormal, normal)
+    magnitude = select(x != x, 0x7E00, select(size >= 65520.0, 0x7C00, finite))
+    return (magnitude | bits >> 16 & 0x8000).to(uint16)
+
+
+def _round_off(bits: Value, places: int) -> Value:
+    return (bits + (1 << places - 1) - 1 + (bits >> places & 1)) >> places

@@ -1,0 +1,93 @@
+"""The push: one pass over a batch's occurrences, grouped by row, that sums and updates."""
+
+from collections.abc import Callable
+
+from sampan.core.dtype import float32, int64
+from sampan.kernels.buffers import Buffer
+from sampan.kernels.loops import (
+    Position,
+    Variable,
+    lanes,
+    parallel,
+    repeat_while,
+    require_index,
+    row_sum,
+    serial,
+    when,
+)
+from sampan.kernels.random import random_fraction
+from sampan.kernels.registry import kernel
+from sampan.kernels.values import Index, Value, as_value, at_least, at_most, greatest, sqrt
+from sampan.ops.sparse import Push
+from sampan.ops.sparse_row import AdaGrad, Field, UpdateRule
+
+
+@kernel(Push)
+def push(op: Push, *tensors: Buffer) -> None:
+    _, keys, seed, rows, order, clicks, embed_w_grad, embedx_grad, table = tensors
+    rule, (batch, slots, size), [count] = op.rule, embedx_grad.shape, order.shape
+
+    def occurrence(rank: Index) -> Position:
+        flat = at_most(at_least(order.get(rank, as_value(rank) < count).to(int64), 0), count - 1)
+        return flat // slots, flat % slots
+
+    def row_at(rank: Index) -> Value:
+        return rows[occurrence(rank)]
+
+    # The first occurrence of each row does all of that row's work, so sums have one order.
+    for [first] in parallel(count, cost=32):
+        own = row_at(first)
+        row, inside = require_index(own, table.shape[0])
+        with when(inside & ((first == 0) | (row_at(greatest(first - 1, 0)) != own))):
+            stop, click, embed_w = Variable(first), Variable(0, float32), Variable(0, float32)
+            with repeat_while(lambda: (stop.value < count) & (row_at(stop.value) == own)):
+                instance, slot = occurrence(stop.value)
+                click.value += clicks[instance]
+                embed_w.value += embed_w_grad[instance, slot]
+                stop.value += 1
+            show = (stop.value - first).to(float32)
+            scale = as_value(batch).to(float32) / (show if rule.show_scale else 1)
+
+            def embedx(j: Index) -> Value:
+                total = Variable(0, float32)
+                for rank in serial(first, stop.value):
+                    total.value += embedx_grad[(*occurrence(rank), j)]
+                return total.value * scale
+
+            table[row, Field.SHOW] += show
+            table[row, Field.CLICK] += click.value
+            table[row, Field.DELTA_SCORE] += _score(rule, show, click.value)
+            table[row, Field.UNSEEN_DAYS] = 0
+            table[row, Field.SLOT] = as_value(occurrence(stop.value - 1)[1]).to(float32)
+            step = _step(rule.embed_w, table, row, Field.EMBED_W_G2SUM)
+            table[row, Field.EMBED_W_G2SUM] += step(Field.EMBED_W, embed_w.value * scale)
+
+            present = table[row, Field.HAS_EMBEDX] != 0
+            with when(present):
+                step = _step(rule.embedx, table, row, Field.EMBEDX_G2SUM)
+                squares = row_sum(size, float32, lambda j: step(Field.EMBEDX + j, embedx(j)))
+                table[row, Field.EMBEDX_G2SUM] += squares / as_value(greatest(size, 1)).to(float32)
+            score = _score(rule, table[row, Field.SHOW], table[row, Field.CLICK])
+            with when(~present & (score >= rule.embedx_threshold)):
+                table[row, Field.HAS_EMBEDX] = 1
+                for j in lanes(size):
+                    fraction = random_fraction(seed[()], keys[row], j)
+                    table[row, Field.EMBEDX + j] = (2 * fraction - 1) * rule.initial_range
+
+
+def _score(rule: UpdateRule, show: Value, click: Value) -> Value:
+    return rule.nonclk_coeff * (show - click) + rule.click_coeff * click
+
+
+def _step(
+    settings: AdaGrad, table: Buffer, row: Value, g2sum: Field
+) -> Callable[[Index, Value], Value]:
+    """A function that moves one of the row's weights against its gradient, and returns g^2."""
+    initial, (low, high) = settings.initial_g2sum, settings.weight_bounds
+    rate = settings.learning_rate * sqrt(initial / (initial + table[row, g2sum]))
+
+    def step(column: Index, grad: Value) -> Value:
+        table[row, column] = at_most(at_least(table[row, column] - rate * grad, low), high)
+        return grad * grad
+
+    return step

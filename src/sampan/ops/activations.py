@@ -1,0 +1,165 @@
+"""Transcendental functions, activations, and the loss that is built like one."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sampan.core.dtype import FLOATS, HostArray
+from sampan.core.op import Gradients, op
+from sampan.core.tensor import Tensor
+from sampan.ops.elementwise import Binary, Elementwise, cast, where, widen
+from sampan.ops.samples import Draw, Sample
+
+SQRT_HALF = math.sqrt(0.5)
+# GELU's approximation is x * sigmoid(x * (a + b * x^2)), which is the usual tanh form rearranged.
+GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715 * GELU_LINEAR
+
+_erf = np.vectorize(math.erf, otypes=[np.float64])
+_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+
+
+class Activation(Elementwise):
+    dtypes = FLOATS
+    domains = ((-6, 6),)
+
+
+@op
+class Exp(Activation):
+    retains_result = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.exp(x)
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        return [grad * result]
+
+
+@op
+class Log(Activation):
+    domains = ((0.05, 50),)
+    retains_inputs = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.log(x)
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        return [grad / x]
+
+
+@op
+class Tanh(Activation):
+    retains_result = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.tanh(x)
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        return [grad * (1 - result * result)]
+
+
+@op
+class Erf(Activation):
+    retains_inputs = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.asarray(_erf(x))
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        return [grad * exp(-x * x) * (2 / math.sqrt(math.pi))]
+
+
+@op
+class Sigmoid(Activation):
+    retains_result = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return 1 / (1 + np.exp(-x))
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        return [grad * result * (1 - result)]
+
+
+@op
+class Relu(Activation):
+    """x where it is positive, and 0 elsewhere: for NaN too, as in Paddle."""
+
+    retains_result = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.where(x > 0, x, 0)
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        return [where(result > 0, grad, 0)]
+
+
+@op
+class Gelu(Activation):
+    """x * P(X < x) for a standard normal X, or its approximation by tanh."""
+
+    approximate: bool = False
+    retains_inputs = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        if self.approximate:
+            return x / (1 + np.exp(-x * (GELU_LINEAR + GELU_CUBIC * x * x)))
+        return np.asarray(0.5 * x * _erfc(-SQRT_HALF * x))
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        x = widen(x)
+        if self.approximate:
+            below = sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
+            density = below * (1 - below) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x)
+        else:
+            below = 0.5 + 0.5 * erf(x * SQRT_HALF)
+            density = exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+        return [cast(grad * (below + x * density), grad.dtype)]
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(approximate=True), draw(3, 17, low=-6, high=6)
+
+
+@op
+class LogitLoss(Binary):
+    """Binary cross entropy per element: log(1 + exp(logit)) - logit * label."""
+
+    dtypes = FLOATS
+    domains = ((-30, 30), (0, 1))
+    retains_inputs = True
+
+    def reference(self, logit: HostArray, label: HostArray) -> HostArray:
+        return np.logaddexp(0, logit) - logit * label
+
+    def gradient(self, grad: Tensor, result: Tensor, logit: Tensor, label: Tensor) -> Gradients:
+        return grad * (sigmoid(logit) - label), -grad * logit
+
+
+def exp(x: Tensor) -> Tensor:
+    return Exp()(x)
+
+
+def log(x: Tensor) -> Tensor:
+    return Log()(x)
+
+
+def tanh(x: Tensor) -> Tensor:
+    return Tanh()(x)
+
+
+def erf(x: Tensor) -> Tensor:
+    return Erf()(x)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return Sigmoid()(x)
+
+
+def relu(x: Tensor) -> Tensor:
+    return Relu()(x)
+
+
+def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+    return Gelu(approximate)(x)

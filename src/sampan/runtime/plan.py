@@ -1,0 +1,75 @@
+"""A plan: a graph rewritten for a device, and cut into native segments and host steps."""
+
+from collections.abc import Mapping, Sequence
+
+from sampan.core.device import Array, Device
+from sampan.core.op import Form
+from sampan.core.size import Size, Symbol
+from sampan.graph.ir import Graph, Node, ancestors
+from sampan.graph.rewrites import optimise
+from sampan.graph.rewrites.engine import apply_rewrites
+from sampan.graph.rewrites.products import pack_right_operands
+from sampan.runtime.segment import Segment
+from sampan.runtime.weights import fold_packing
+
+
+class Plan:
+    """Call it with an array for each of the graph's inputs. Several threads may, at once."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        device: Device,
+        state: Mapping[Node, Array] | None = None,
+        generic: bool = False,
+    ) -> None:
+        """`state` has the arrays of the frozen inputs. If `generic`, no size is compiled in."""
+        graph = apply_rewrites(optimise(graph), [pack_right_operands(device.panel_width)])
+        self.graph, self.weights = fold_packing(graph, state or {})
+        self.device = device
+        self.parts: list[Segment | Node] = []
+        known = list(self.graph.inputs)
+        for node in self.graph.nodes:
+            if node.op.form is not Form.HOST:
+                continue
+            if before := ancestors(node.inputs, set(known)):
+                read_later = [x for x in before if not set(before).issuperset(self.graph.users[x])]
+                self.parts.append(Segment(Graph(list(known), read_later), device, generic))
+                known += read_later
+            self.parts.append(node)
+            known.append(node)
+        last = Graph(known, self.graph.outputs, self.graph.updates)
+        self.parts.append(Segment(last, device, generic))
+        self._place = {node: place for place, node in enumerate(known)}
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        arrays = [*inputs, *[weight.panels for weight in self.weights]]
+        sizes: dict[Symbol, int] = {
+            symbol: int(arrays[place].spec.shape[axis])
+            for symbol, (place, axis) in self.graph.symbols.items()
+        }
+        results: list[Array] = []
+        for part in self.parts:
+            arrays += results
+            if isinstance(part, Segment):
+                results = part(arrays, sizes)
+                continue
+            read = [arrays[self._place[x]].read() for x in part.inputs]
+            values = part.op.evaluate(read, part.spec.dtype)
+            results = [Array.adopt(values, self.device)]
+            for dim, size in zip(part.shape, values.shape, strict=True):
+                if isinstance(dim, Size) and dim.symbol:
+                    sizes[dim.symbol] = size  # How a size that depends on data becomes known.
+        return results
+
+    def op_names(self) -> list[str]:
+        """Each step's name: its ops, joined by `+`. Host steps start with `host:`."""
+        names = []
+        for part in self.parts:
+            if isinstance(part, Node):
+                names.append(f"host:{part.op.name}")
+                continue
+            for step in part.steps:
+                ops = (node for node in step.members if node.inputs or node is step.root)
+                names.append("+".join(node.op.name for node in ops))
+        return names

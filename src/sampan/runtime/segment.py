@@ -1,0 +1,95 @@
+"""A run of kernels with no Python between them."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from sampan.core.device import Array, Device
+from sampan.core.dtype import HostArray, uint8
+from sampan.core.size import Dim, Symbol, Values, evaluate
+from sampan.core.spec import Spec
+from sampan.graph.ir import Graph
+from sampan.graph.memory import assign_slots
+from sampan.graph.schedule import schedule
+from sampan.runtime import threads
+from sampan.runtime.lowering import Word, lower
+
+ALIGNMENT = 64
+REMEMBERED_SIZES = 256
+
+
+class _Arenas(threading.local):
+    """Each calling thread's memory for intermediate values, which all its plans share."""
+
+    def __init__(self) -> None:
+        self.by_device: dict[Device, Array] = {}
+
+    def of(self, device: Device, size: int) -> Array:
+        if device not in self.by_device or self.by_device[device].storage.size < size:
+            self.by_device.pop(device, None)  # Free the old one first.
+            self.by_device[device] = Array.empty(Spec((size + size // 8,), uint8), device)
+        return self.by_device[device]
+
+
+_arenas = _Arenas()
+
+
+class Segment:
+    """A graph compiled to one native call. It takes an array for each of the graph's inputs."""
+
+    def __init__(self, graph: Graph, device: Device, generic: bool = False) -> None:
+        plan = schedule(graph)
+        self.graph, self.device, self.steps = plan.graph, device, plan.steps
+        places = plan.places
+        touched = {places[x].owner for step in self.steps for x in (*step.operands, *step.results)}
+        self._read = [place for place, node in enumerate(graph.inputs) if node in touched]
+        self._written = [place for place, node in enumerate(graph.inputs) if node in graph.updates]
+        external = [graph.inputs[place] for place in self._read]
+        external += (places[node].owner for node in self.graph.outputs)
+        arrays = {node: number for number, node in enumerate(external, 1)}
+        self.slots = assign_slots(plan, arrays)
+        slot_of = {node: slot for slot, tenants in enumerate(self.slots) for node in tenants}
+
+        self.kernels = []
+        words: list[Word] = []
+        for step in self.steps:
+            kernel, own = lower(step, places, arrays, generic)
+            self.kernels.append((kernel, len(words)))
+            words += own
+        self._program = device.link(self.kernels)
+
+        # Thousands of words hold a few dozen distinct formulas, which is all that a call evaluates.
+        formulas: dict[Dim, int] = {}
+        self._formula = np.array([formulas.setdefault(w.value, len(formulas)) for w in words], int)
+        self._slot = np.array([slot_of.get(w.owner, -1) if w.owner else -1 for w in words], int)
+        self._formulas = list(formulas)
+        self._slot_sizes = [{node.spec.bytes for node in tenants} for tenants in self.slots]
+        self._bound = lru_cache(REMEMBERED_SIZES)(self._bind)
+
+    def __call__(self, inputs: Sequence[Array], sizes: Values) -> list[Array]:
+        words, arena_size, specs = self._bound(tuple(sizes.items()))
+        outputs = [Array.empty(spec, self.device) for spec in specs]
+        arena = _arenas.of(self.device, arena_size)
+        arrays = [arena, *[inputs[place] for place in self._read], *outputs]
+        if fault := self._program(arrays, words, threads.count()):
+            node = self.steps[fault.step].members[fault.member]
+            error = node.op.fault(fault.value, fault.limit)
+            raise node.op.blame(error, node.location) if node.location else error
+        for place in self._written:
+            inputs[place].storage.version += 1
+        return outputs
+
+    def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[HostArray, int, list[Spec]]:
+        values = dict(sizes)
+        largest = (max(evaluate(size, values) for size in each) for each in self._slot_sizes)
+        ends = list(itertools.accumulate(size + -size % ALIGNMENT for size in largest))
+        starts = np.array([0, *ends[:-1], 0], np.int64)  # The last is for words with no slot.
+        numbers = np.array([evaluate(formula, values) for formula in self._formulas], np.int64)
+        specs = [
+            Spec(tuple(evaluate(dim, values) for dim in node.shape), node.spec.dtype)
+            for node in self.graph.outputs
+        ]
+        return numbers[self._formula] + starts[self._slot], max(ends, default=0), specs

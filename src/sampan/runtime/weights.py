@@ -1,0 +1,90 @@
+"""Frozen weights, packed once. While they are packed, that is their only copy."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sampan.core.device import Array
+from sampan.core.system import hold_across_fork
+from sampan.graph.ir import Graph, Input, Node
+from sampan.graph.rewrites.products import frozen_weight
+from sampan.ops.products import Pack, unpack
+from sampan.ops.slicing import Concat
+
+_lock = threading.RLock()
+hold_across_fork(_lock)
+
+
+class PackedWeight:
+    """Matrices side by side in panels. Touching any one's memory gives them all theirs back."""
+
+    def __init__(self, parts: Sequence[Array], op: Pack) -> None:
+        self.parts, self.op = parts, op
+        self._panels: Array | None = None
+
+    @classmethod
+    def of(cls, parts: Sequence[Array], op: Pack) -> "PackedWeight":
+        """Plans that pack the same weights in the same way share one copy."""
+        known = parts[0].storage.packed
+        if known and known.op == op and _identity(known.parts) == _identity(parts):
+            return known
+        return cls(parts, op)
+
+    @property
+    def panels(self) -> Array:
+        if (panels := self._panels) is not None:
+            return panels
+        with _lock:
+            if self._panels is None:
+                values = self.op.reference(np.concatenate([x.read() for x in self.parts], axis=1))
+                spec = self.op.infer(self.parts[0].spec)
+                panels = Array.empty(spec, self.parts[0].storage.device)
+                panels.write(values)
+                self._panels = panels
+                for part in self.parts:
+                    part.storage.packed, part.storage.held = self, None
+            return self._panels
+
+    def unpack(self) -> None:
+        with _lock:
+            if self._panels is None:
+                return
+            columns, start = unpack(self._panels.read()), 0
+            for part in self.parts:
+                storage, stop = part.storage, start + int(part.spec.shape[1])
+                # Filled aside, so that another thread never sees the buffer half written.
+                filled = Array.empty(part.spec, storage.device).storage
+                Array(filled, part.spec.dtype, part.layout).write(columns[:, start:stop])
+                storage.held, start = filled.held, stop
+            self._panels = None
+
+
+def _identity(parts: Sequence[Array]) -> list[object]:
+    return [(part.storage, part.layout) for part in parts]
+
+
+def fold_packing(graph: Graph, state: Mapping[Node, Array]) -> tuple[Graph, list[PackedWeight]]:
+    """Replace each packing of frozen weights by a new input, after the graph's others."""
+    inputs: dict[Node, Node] = {}
+    weights = []
+    for node in graph.nodes:
+        if not isinstance(node.op, Pack):
+            continue
+        [matrix] = node.inputs
+        joined = matrix.op == Concat(1) and not graph.escapes(matrix)
+        parts = [_as_array(x, graph, state) for x in (matrix.inputs if joined else [matrix])]
+        if all(parts):
+            inputs[node] = Node(Input(), (), node.spec)
+            weights.append(PackedWeight.of([part for part in parts if part], node.op))
+    widened = Graph([*graph.inputs, *inputs.values()], graph.outputs, graph.updates)
+    return widened.replaced(inputs), weights
+
+
+def _as_array(node: Node, graph: Graph, state: Mapping[Node, Array]) -> Array | None:
+    if (weight := frozen_weight(node, graph)) is None:
+        return None
+    array = state[weight]
+    if not array.layout.is_dense or array.spec.bytes != array.storage.size:
+        return None  # The storage holds more than this weight.
+    return array if weight is node else node.op.run([array], node.spec)

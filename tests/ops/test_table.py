@@ -1,0 +1,115 @@
+"""Every declared op, in every dtype, against its own reference in float64."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+import sampan
+from sampan.core.device import current_device
+from sampan.core.dtype import bfloat16, float16, float32, float64, int64
+from sampan.core.op import OPS, Form, Op
+from sampan.graph.ir import Graph, Input, Node, apply
+from sampan.kernels.registry import KERNELS
+from sampan.ops.samples import Draw
+from sampan.runtime.plan import Plan
+
+TOLERANCE = {bfloat16: 1.6e-2, float16: 2e-3, float32: 1e-5, float64: 1e-12}
+# Integer results, ops that make their own values, and ops made after gradients have been taken.
+WITHOUT_GRADIENT = {
+    *("arange", "equal", "floor_divide", "group_order", "less", "less_equal", "nonzero", "uniform"),
+    *("extent", "full"),
+    *("attention", "pack", "packed_matmul", "push"),
+}
+
+
+def cases(quick):
+    for declaration in OPS:
+        for place, dtype in enumerate(declaration.dtypes):
+            marks = () if place == 0 or dtype in quick else pytest.mark.slow
+            yield pytest.param(declaration, dtype, id=f"{declaration.name}-{dtype}", marks=marks)
+
+
+def samples(declaration, dtype):
+    generator = np.random.default_rng(zlib.crc32(declaration.name.encode()))
+    found = list(declaration.samples(Draw(dtype, generator)))
+    assert found
+    return found
+
+
+def widened(arrays):
+    return [x.astype(np.float64) if sampan.to_tensor(x).dtype.is_float else x for x in arrays]
+
+
+def assert_matches_reference(got, op, arrays):
+    # Widen inputs already rounded to their dtype, so that only the op's own error is measured.
+    with np.errstate(all="ignore"):
+        want = np.asarray(op.reference(*widened(arrays)))
+    assert got.shape == list(want.shape), op
+    if got.dtype.is_float:
+        tolerance = TOLERANCE[got.dtype]
+        values, want = got.numpy().astype(np.float64), want.astype(np.float64)
+        np.testing.assert_allclose(values, want, rtol=tolerance, atol=tolerance, err_msg=str(op))
+    else:
+        np.testing.assert_array_equal(got.numpy(), want.astype(got.dtype.host), err_msg=str(op))
+
+
+def strided(values):
+    """The same values, every other element of a larger tensor, with its axes reversed in memory."""
+    spaced = sampan.to_tensor(np.stack([values.T, values.T], axis=-1))[..., 1]
+    return spaced.transpose(range(values.ndim)[::-1])
+
+
+@pytest.mark.parametrize(("declaration", "dtype"), list(cases(quick=(bfloat16, int64))))
+def test_generic_kernel(declaration, dtype, monkeypatch):
+    monkeypatch.setenv("SAMPAN_EAGER", "compiled")
+    for op, *arrays in samples(declaration, dtype):
+        assert_matches_reference(op(*map(sampan.to_tensor, arrays)), op, arrays)
+
+
+@pytest.mark.parametrize(("declaration", "dtype"), list(cases(quick=())))
+def test_kernel_with_fixed_sizes_on_strided_inputs(declaration, dtype):
+    for op, *arrays in samples(declaration, dtype):
+        inputs = [strided(x).array for x in arrays]
+        nodes = [Node(Input(x.layout.strides), (), x.spec) for x in inputs]
+        [result] = Plan(Graph(nodes, [apply(op, *nodes)]), current_device())(inputs)
+        assert_matches_reference(sampan.Tensor(result), op, arrays)
+
+
+@pytest.mark.parametrize("declaration", OPS, ids=lambda declaration: declaration.name)
+def test_small_eager_call(declaration):
+    for dtype in declaration.dtypes:
+        for op, *arrays in samples(declaration, dtype):
+            assert_matches_reference(op(*map(sampan.to_tensor, arrays)), op, arrays)
+
+
+@pytest.mark.parametrize("declaration", OPS, ids=lambda declaration: declaration.name)
+def test_gradient_matches_finite_differences(declaration):
+    assert (declaration.gradient is Op.gradient) == (declaration.name in WITHOUT_GRADIENT)
+    if declaration.name in WITHOUT_GRADIENT:
+        return
+    generator, checked = np.random.default_rng(0), 0
+    for op, *arrays in samples(declaration, float64):
+        inputs = [sampan.to_tensor(x, stop_gradient=x.dtype != np.float64) for x in arrays]
+        result = op(*inputs)
+        if result.dtype is not float64:
+            continue
+        upstream = np.asarray(generator.normal(size=result.shape))
+        result.backward(sampan.to_tensor(upstream))
+        for place, x in enumerate(inputs):
+            if x.stop_gradient:
+                continue
+            assert x.grad.spec == x.spec
+            direction = 1e-6 * generator.normal(size=x.shape)
+            ahead, behind = (
+                op.reference(*arrays[:place], np.asarray(moved), *arrays[place + 1 :])
+                for moved in (arrays[place] + direction, arrays[place] - direction)
+            )
+            want = np.sum((ahead - behind) * upstream) / 2
+            assert np.sum(x.grad.numpy() * direction) == pytest.approx(want, rel=1e-5, abs=1e-12)
+            checked += 1
+    assert checked
+
+
+def test_every_op_that_does_work_has_a_kernel():
+    assert set(KERNELS) == {each for each in OPS if each.form not in (Form.VIEW, Form.HOST)}
