@@ -1,0 +1,14 @@
+"""Meeting a wrong `--out` before the work rather than after it."""
+
+from pathlib import Path
+
+from sampan.core.errors import DataError
+
+
+def check_output(out: Path, source: Path) -> None:
+    if not out.parent.is_dir():
+        raise DataError(f"{out}: there is no folder {out.parent}. Make it, or change --out.")
+    if out.exists() and not out.is_file():
+        raise DataError(f"{out}: this is a folder or a device. Give --out a file's name.")
+    if out.exists() and out.samefile(source):
+        raise DataError(f"{out}: this is the input, which would be lost. Change --out.")

@@ -1,0 +1,93 @@
+"""The default settings against tuned logistic regression, and against true probabilities."""
+
+import csv
+import gzip
+import json
+import math
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.preprocessing import OneHotEncoder
+
+from examples import pair_log
+from tests.ranking.test_commands import run
+
+
+def read(path, separator=","):
+    with gzip.open(path, "rt", newline="", encoding="utf-8") as file:
+        return list(csv.reader(file, delimiter=separator))
+
+
+def criteo(data):
+    """The header, the rows with their label first, and the reference's features."""
+    rows = read(data / "criteo/train_head_10k.tsv.gz", "\t")
+    for part in ("early", "week", "late"):
+        header, *more = (row[1:] for row in read(data / f"criteo/train_{part}_sample.csv.gz"))
+        rows += more
+    rows = list(dict.fromkeys(map(tuple, rows)))
+
+    def bucket(cell):
+        return f"b{int(math.log(float(cell)) ** 2)}" if cell and float(cell) > 2 else cell
+
+    return header, rows, [[*map(bucket, row[1:14]), *row[14:]] for row in rows]
+
+
+def avazu(data):
+    header, *rows = ([r[1], r[0], *r[2:]] for r in read(data / "avazu/train_head_10k.csv.gz"))
+    return header, rows, [row[3:] for row in rows]
+
+
+def movielens(data):
+    genres = {movie: genres for movie, _, genres in read(data / "movielens-small/movies.csv.gz")}
+    ratings = read(data / "movielens-small/ratings.csv.gz")[1:]
+    rows = [[int(float(r) >= 4), user, movie, genres[movie]] for user, movie, r, _ in ratings]
+    return ["liked", "userId", "movieId", "genres"], rows, [row[1:] for row in rows]
+
+
+def our_auc(folder, *options):
+    files = folder / "train.csv", "--valid", folder / "valid.csv"
+    run("train", *files, "--out", folder / "model", *options)
+    return json.loads(run("evaluate", folder / "model", folder / "test.csv", "--json").stdout)[
+        "auc"
+    ]
+
+
+def logistic_auc(features, labels, train, valid, test):
+    x = OneHotEncoder(handle_unknown="ignore").fit(features[train]).transform(features)
+    fits = [
+        LogisticRegression(C=c, max_iter=1000).fit(x[train], labels[train])
+        for c in (0.01, 0.03, 0.1, 0.3, 1)
+    ]
+    best = min(fits, key=lambda fit: log_loss(labels[valid], fit.predict_proba(x[valid])))
+    return roc_auc_score(labels[test], best.decision_function(x[test]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("load", [criteo, avazu, movielens])
+def test_defaults_keep_up_with_tuned_logistic_regression(real_data, tmp_path, load):
+    header, rows, features = load(real_data)
+    features, labels = np.array(features, object), np.array([int(row[0]) for row in rows])
+    aucs = []
+    for rotation in range(5):
+        place = (np.arange(len(rows)) + 2 * rotation) % 10
+        parts = {"train": place < 8, "valid": place == 8, "test": place == 9}
+        for name, chosen in parts.items():
+            with (tmp_path / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows([header, *(rows[i] for i in np.flatnonzero(chosen))])
+        aucs.append(
+            [our_auc(tmp_path, "--label", header[0]), logistic_auc(features, labels, **parts)]
+        )
+    ours, reference = np.mean(aucs, axis=0)
+    print(f"{load.__name__}: AUC {ours:.4f}, logistic regression {reference:.4f}")
+    assert ours >= reference - 0.005
+
+
+def test_defaults_learn_pairs(tmp_path):
+    probabilities = pair_log.write(tmp_path)
+    labels = np.loadtxt(tmp_path / "test.csv", delimiter=",", skiprows=1, usecols=0)
+    ideal = roc_auc_score(labels, probabilities)
+    ours, linear = our_auc(tmp_path), our_auc(tmp_path, "--model", "lr")
+    print(f"pairs: AUC {ours:.4f}, lr {linear:.4f}, true probabilities {ideal:.4f}")
+    assert ours - linear > 0.75 * (ideal - linear) > 0.05

@@ -1,0 +1,164 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sampan.core.errors import NonFiniteError
+from sampan.ops.sparse_row import Field
+from sampan.ranking.model import ClickModel
+from sampan.ranking.passes import Pass
+from sampan.ranking.settings import Architecture, Settings
+from sampan.ranking.training import Trainer, batch_bounds
+from sampan.runtime.threads import limit
+
+SLOTS, DENSE = 3, 2
+SMALL = Settings(hidden=(8, 5), embed_dim=4, batch_size=64, epochs=2, embed_threshold=1)
+
+
+def records(count, seed=0, vocabulary=20, slots=SLOTS, dense=DENSE):
+    """Slots share their keys, so that one row often occurs twice in a record."""
+    random = np.random.default_rng(seed)
+    keys, numbers = random.integers(vocabulary, size=(count, slots)), random.random((count, dense))
+    chance = 0.2 + 0.3 * (keys[:, :1] % 2).sum(axis=1) + 0.4 * numbers[:, :1].sum(axis=1)
+    return Pass.from_arrays(keys, numbers, random.binomial(1, chance))
+
+
+def fit(settings, log, valid=None):
+    model = ClickModel(settings, log[0].rows.shape[1], log[0].dense.shape[1])
+    return model, list(Trainer(model).fit(log, valid))
+
+
+def state(model):
+    arrays = model.table.keys, model.table.rows, *model.weights().values()
+    return [array.tobytes() for array in arrays]
+
+
+def torch_logit(architecture, weights, w, v, x):
+    logit, rest = weights["bias"], [weights[name] for name in weights if name != "bias"]
+    if architecture != "dnn":
+        logit = logit + w.sum(1) + x @ rest.pop(0)[:, 0]
+    if architecture != "lr":
+        hidden = torch.cat([v.flatten(1), x], 1)
+        for _ in SMALL.hidden:
+            hidden = torch.relu(hidden @ rest.pop(0) + rest.pop(0))
+        logit = logit + hidden @ rest.pop(0)[:, 0]
+    if architecture == "deepfm":
+        for i, j in zip(*np.triu_indices(SLOTS, 1), strict=True):
+            strength = SLOTS**-0.5 + 4 * (rest[0][i, j] + rest[0][j, i])
+            logit = logit + strength * (v[:, i] * v[:, j]).sum(1)
+    return logit
+
+
+@pytest.mark.parametrize("architecture", Architecture)
+def test_steps_match_pytorch(architecture):
+    data = records(50)
+    model = ClickModel(replace(SMALL, model=architecture, dropout=0, l2=0.1), SLOTS, DENSE)
+    rows = model.table.read(data.keys)
+    rows[:, Field.HAS_EMBEDX] = 1
+    rows[:, Field.EMBEDX :] = np.random.default_rng(0).normal(0, 0.3, rows[:, Field.EMBEDX :].shape)
+    model.table.write(data.keys, rows)
+    trainer = Trainer(model)
+    weights = {k: torch.tensor(x, dtype=torch.float64) for k, x in model.weights().items()}
+    clicks = int(data.labels.sum())
+    weights["bias"][:] = np.log((clicks + 0.5) / (len(data) - clicks + 0.5))
+    adam = torch.optim.Adam([x.requires_grad_() for x in weights.values()], SMALL.learning_rate)
+    table = torch.tensor(rows, dtype=torch.float64)
+    picks, x, y = torch.tensor(data.rows).long(), *map(torch.tensor, (data.dense, data.labels))
+    shows = torch.bincount(picks.flatten())[:, None]
+    parts = [
+        (slice(Field.EMBED_W, Field.EMBED_W + 1), Field.EMBED_W_G2SUM, trainer.rule.embed_w),
+        (slice(Field.EMBEDX, None), Field.EMBEDX_G2SUM, trainer.rule.embedx),
+    ]
+    for _ in range(3):
+        leaf = table.clone().requires_grad_()
+        w, v = leaf[picks, Field.EMBED_W], leaf[picks, Field.EMBEDX :]
+        logit = torch_logit(architecture, weights, w, v, x.double())
+        logloss = torch.nn.functional.binary_cross_entropy_with_logits(logit, y.double())
+        penalty = v.square().sum() + (w.square().sum() if architecture != "dnn" else 0)
+        adam.zero_grad()
+        (logloss + 0.05 * penalty / len(y)).backward()
+        adam.step()
+        for columns, g2sum, rule in parts:
+            if (g := leaf.grad[:, columns] * len(y) / shows).numel():
+                scale = (rule.initial_g2sum / (rule.initial_g2sum + table[:, g2sum])).sqrt()
+                table[:, columns] -= rule.learning_rate * g * scale[:, None]
+                table[:, g2sum] += g.square().mean(1)
+        assert trainer.train_pass(data) == pytest.approx(logloss.item(), abs=1e-5)
+
+    ours = model.table.read(data.keys)
+    for columns, g2sum, _ in parts:
+        np.testing.assert_allclose(ours[:, columns], table[:, columns], atol=1e-5)
+        np.testing.assert_allclose(ours[:, g2sum], table[:, g2sum], atol=1e-5)
+    for name, weight in model.weights().items():
+        np.testing.assert_allclose(weight, weights[name].detach(), atol=1e-5, err_msg=name)
+    w, v = table[picks, Field.EMBED_W], table[picks, Field.EMBEDX :]
+    expected = torch_logit(architecture, weights, w, v, x.double()).sigmoid().detach()
+    np.testing.assert_allclose(model.predict(data), expected, atol=1e-5)
+
+
+def test_each_record_is_pushed_once_an_epoch_across_passes():
+    log = [records(count, seed, 500) for seed, count in enumerate([300, 129, 1])]
+    model, epochs = fit(SMALL, log)
+    keys = np.concatenate([part.keys[part.rows] for part in log]).astype(np.int64).ravel()
+    labels = np.concatenate([part.labels for part in log]).repeat(SLOTS)
+    shows, clicks = (2 * np.bincount(keys, w)[model.table.keys] for w in (None, labels))
+    np.testing.assert_array_equal(model.table.rows[:, Field.SHOW], shows)
+    np.testing.assert_array_equal(model.table.rows[:, Field.CLICK], clicks)
+    admitted = model.table.rows[:, Field.EMBEDX :].any(axis=1)
+    score = 0.1 * (shows - clicks) + clicks
+    assert admitted[score > 1.05].all()
+    assert not admitted[score < 0.95].any()
+    assert [epoch.rows for epoch in epochs] == [430, 430]
+
+
+def test_the_seed_decides_the_model_and_the_threads_do_not():
+    states = []
+    for seed, threads in [(0, 1), (0, 2), (1, 2)]:
+        with limit(threads):
+            states.append(state(fit(replace(SMALL, seed=seed), [records(500)])[0]))
+    assert states[0] == states[1] != states[2]
+
+
+def test_early_stopping_ends_on_the_best_epoch():
+    log, valid = [records(300, 0, 300)], [records(300, 1, 300)]
+    model, epochs = fit(replace(SMALL, epochs=30, patience=2), log, valid)
+    best = min(epochs, key=lambda epoch: epoch.valid.logloss)
+    assert len(epochs) == best.number + 2
+    assert model.evaluate(valid) == best.valid
+    assert state(model) == state(fit(replace(SMALL, epochs=best.number), log)[0])
+
+
+def test_scoring_reads_neither_counters_nor_unknown_keys_and_changes_nothing():
+    data = records(200)
+    model, _ = fit(SMALL, [data])
+    before, scores = state(model), model.predict(data)
+    unknown = replace(data, keys=data.keys + 1000)
+    unknown_scores = model.predict(unknown)
+    assert state(model) == before
+    model.table.rows[:, [Field.SHOW, Field.CLICK]] = 0
+    np.testing.assert_array_equal(model.predict(data), scores)
+    model.table.rows[:] = 0
+    np.testing.assert_array_equal(model.predict(data), unknown_scores)
+
+
+@pytest.mark.parametrize(("slots", "dense"), [(0, 1), (1, 0)])
+def test_a_log_may_lack_ids_or_dense_columns(slots, dense):
+    data = records(3000, slots=slots, dense=dense)
+    assert fit(SMALL, [data])[0].evaluate([data]).auc > 0.6
+
+
+def test_a_loss_that_overflows_stops_training():
+    data = records(100)
+    with pytest.raises(NonFiniteError, match="training loss"):
+        fit(SMALL, [replace(data, dense=data.dense * np.float32(np.inf))])
+
+
+@given(st.integers(1, 100), st.integers(1, 20))
+def test_batches_cover_the_pass(rows, size):
+    sizes = np.diff(batch_bounds(rows, size))
+    assert sizes.sum() == rows
+    assert sizes.min() >= 1
+    assert sizes.max() <= size
