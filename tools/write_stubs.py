@@ -13,7 +13,7 @@ HEADER = """\
 # Written by `make stubs` from ops/methods.py. Do not edit.
 # fmt: off
 # ruff: noqa: E501
-# mypy: disable-error-code="override"
+# mypy: disable-error-code="misc, override"
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +31,8 @@ def signature(name: str, function: Function) -> str:
     [definition] = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     assert isinstance(definition, ast.FunctionDef) and definition.returns
     definition.args.args[0] = ast.arg("self")
-    return f"    def {name}({ast.unparse(definition.args)}) -> {ast.unparse(definition.returns)}: ...\n"
+    arguments, result = ast.unparse(definition.args), ast.unparse(definition.returns)
+    return f"    def {name}({arguments}) -> {result}: ...\n"
 
 
 def stub_text() -> str:

@@ -1,4 +1,4 @@
-"""Transformer blocks written from scratch, in other people's ways, reach the fused kernels packed."""
+"""Transformer blocks written from scratch, as other people do, get the fused kernels, packed."""
 
 import itertools
 import math

@@ -8,7 +8,8 @@ import pytest
 import sampan
 from sampan.core.device import current_device
 from sampan.core.dtype import bfloat16, float16, float32, float64, int64
-from sampan.core.op import OPS, Form, Op
+from sampan.core.op import Form, Op
+from sampan.core.registry import OPS
 from sampan.graph.ir import Graph, Input, Node, apply
 from sampan.kernels.registry import KERNELS
 from sampan.ops.samples import Draw

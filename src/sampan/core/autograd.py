@@ -82,7 +82,7 @@ class Origin:
 
 
 def backward(tensor: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-    """Add the gradient of `tensor` (of its sum, unless `grad_tensor` is given) to leaves' `grad`."""
+    """Add the gradient of `tensor` (of its sum, with no `grad_tensor`) to leaves' `grad`."""
     if tensor.stop_gradient:
         raise GradientError(
             f"{caller_location()}: this tensor depends on nothing that takes a gradient. "

@@ -1,7 +1,7 @@
 # Written by `make stubs` from ops/methods.py. Do not edit.
 # fmt: off
 # ruff: noqa: E501
-# mypy: disable-error-code="override"
+# mypy: disable-error-code="misc, override"
 from collections.abc import Sequence
 from typing import Any
 

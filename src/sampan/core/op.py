@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -146,16 +145,3 @@ class View(Op):
         if (layout := self.layout(source.layout)) is None:
             return self.run([Tensor(source).clone().array], spec)
         return Array(source.storage, spec.dtype, layout)
-
-
-OPS: list[type[Op]] = []
-Declared = TypeVar("Declared", bound=type[Op])
-
-
-@dataclass_transform(frozen_default=True)
-def op(declaration: Declared) -> Declared:
-    """Declare an op. That enrols it in eager mode, in graphs and in the table-driven test."""
-    declaration.name = re.sub("(?<=.)(?=[A-Z])", "_", declaration.__name__).lower()
-    dataclasses.dataclass(frozen=True)(declaration)
-    OPS.append(declaration)
-    return declaration

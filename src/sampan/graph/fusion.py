@@ -50,8 +50,8 @@ def fuse(graph: Graph) -> list[Group]:
         readers = [user for user in graph.users[node] if user is not None]
         if isinstance(node.op, Full | Extent):  # Cheaper to repeat than to load.
             inlined = [user for user in readers if _can_inline(user)]
-            for group in {group_of[user] for user in inlined}:
-                group.members.append(node)
+            for host in {group_of[user] for user in inlined}:
+                host.members.append(node)
             if len(inlined) == len(graph.users[node]):
                 continue
             readers = []
@@ -96,7 +96,7 @@ def _joins(
         if spread or not _can_inline(reader):
             return False
     if node.op.form is Form.EPILOGUE:
-        # Updates of state wait for the end of the step, and would keep the operands alive till then.
+        # Updates of state wait for the step's end, and would keep the operands alive till then.
         return group.anchor is None and updated.isdisjoint(group.members)
     if node.op.form not in POINTWISE:
         return False

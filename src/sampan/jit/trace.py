@@ -130,8 +130,8 @@ class Trace:
 class Backward(Op):
     """The gradient of one result of a trace, as a plan that is compiled when first needed.
 
-    It computes the forward pass again. That keeps the forward plan free to fuse and to reuse memory,
-    at no cost to inference; a training step that is captured whole computes it once.
+    It computes the forward pass again. That keeps the forward plan free to fuse and reuse memory,
+    at no cost to inference. A training step that is captured whole computes it once.
     """
 
     name = "captured function"

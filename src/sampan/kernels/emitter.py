@@ -23,7 +23,7 @@ class Emitter(ABC):
         """One operation on operands of `dtype`.
 
         add, subtract, multiply, divide (toward zero for integers), and, or, xor, shift_left,
-        shift_right, less, less_equal, equal, select, fma, sqrt, abs; or a function of the C library.
+        shift_right, less, less_equal, equal, select, fma, sqrt, abs; or a C library function.
         """
 
     @abstractmethod

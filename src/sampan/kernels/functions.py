@@ -62,7 +62,7 @@ def exp(x: Value) -> Value:
 
 
 def decay(x: Value) -> Value:
-    """exp(x) for x <= 0, which is quicker. It gives 0 for subnormals, which are slow to multiply."""
+    """exp(x) for x <= 0, which is quicker. It gives 0 for subnormals, which multiply slowly."""
     if x.dtype is not float32:
         return call("exp", x)
     mantissa, n = _exp_parts(at_least(x, -88))  # There n is -127, whose `_two_to` is 0.

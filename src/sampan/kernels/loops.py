@@ -44,7 +44,7 @@ def is_one(dim: Index) -> bool:
 
 
 def volume(shape: Sequence[Index]) -> Index:
-    return math.prod(shape)  # type: ignore[type-var]
+    return math.prod(shape)
 
 
 def unflatten(flat: Index, shape: Sequence[Index]) -> Position:

@@ -1,5 +1,6 @@
 """Kernels that make elements from their position, or fetch them from elsewhere."""
 
+import operator
 from typing import Any
 
 from sampan.core.dtype import boolean, int32, int64, uint32
@@ -41,7 +42,7 @@ def full(op: Full, position: Position) -> Value:
 
 @kernel(Extent)
 def extent(op: Extent, position: Position) -> Value:
-    return rounded(as_value(*sizes([op.size])), op.dtype)
+    return rounded(as_value(sizes([op.size])[0]), op.dtype)
 
 
 @kernel(Arange)
@@ -88,11 +89,8 @@ def concat(op: Concat, *tensors: Any) -> None:
             inner = inner_axis(shape)
             for flat in serial(0, volume(shape[:inner])):
                 for lane in lanes(shape[inner]):
-                    first, *rest = (
-                        *unflatten(flat, shape[:inner]),
-                        lane,
-                        *[0] * len(shape[inner + 1 :]),
-                    )
+                    within = (*unflatten(flat, shape[:inner]), lane)
+                    first, *rest = within + (0,) * (len(shape) - len(within))
                     result[(*outer, start + first, *rest)] = part[(*outer, first, *rest)]
             start += shape[0]
 
@@ -119,7 +117,7 @@ def group_order(op: GroupOrder, rows: Buffer, result: Buffer) -> None:
     """A radix sort from the lowest digit up, over as many digits as the numbers have."""
     [count] = rows.shape
     for _ in parallel():
-        used = reduce(count, as_value(0, int32), Value.__or__, lambda i: rows[i]).to(uint32)
+        used = reduce(count, as_value(0, int32), operator.or_, lambda i: rows[i]).to(uint32)
         digits = 1 + sum((used >> shift != 0).to(int64) for shift in (DIGIT_BITS, 2 * DIGIT_BITS))
         starts = Buffer.local(int32, 1 << DIGIT_BITS)
         # Passes go back and forth between the result's two rows, and end in the first.

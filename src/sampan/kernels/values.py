@@ -42,7 +42,7 @@ class Value:
         return call("equal", self, other)
 
     def __ne__(self, other: Any) -> Value:  # type: ignore[override]
-        return ~(self == other)
+        return ~call("equal", self, other)
 
     def __invert__(self) -> Value:
         assert self.dtype is boolean

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray
-from sampan.core.op import Gradients, op
+from sampan.core.op import Gradients
+from sampan.core.registry import op
 from sampan.core.tensor import Tensor
-from sampan.ops.elementwise import Binary, Elementwise, cast, where, widen
+from sampan.ops.elementwise import Binary, Domains, Elementwise, cast, where, widen
 from sampan.ops.samples import Draw, Sample
 
 SQRT_HALF = math.sqrt(0.5)
@@ -22,7 +24,7 @@ _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 class Activation(Elementwise):
     dtypes = FLOATS
-    domains = ((-6, 6),)
+    domains: ClassVar[Domains] = ((-6, 6),)
 
 
 @op

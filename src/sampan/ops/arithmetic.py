@@ -3,7 +3,8 @@
 import numpy as np
 
 from sampan.core.dtype import FLOATS, INTEGERS, NUMBERS, HostArray, float32
-from sampan.core.op import Gradients, op
+from sampan.core.op import Gradients
+from sampan.core.registry import op
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Binary, Elementwise, Operand, cast, promoted, where, widen
 

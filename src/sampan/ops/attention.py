@@ -7,7 +7,8 @@ import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray, int64
 from sampan.core.errors import IndexRangeError, ShapeError
-from sampan.core.op import Op, op
+from sampan.core.op import Op
+from sampan.core.registry import op
 from sampan.core.spec import Spec
 from sampan.ops.elementwise import require_same_dtype
 from sampan.ops.normalisation import Softmax
@@ -59,6 +60,6 @@ class Attention(Op):
             (1, 1, 5, [0, 300]),
         ]:
             tokens = offsets[-1]
-            vectors = (draw(batch, tokens, heads, size) for _ in range(3))
+            q, k, v = (draw(batch, tokens, heads, size) for _ in range(3))
             bias = draw(batch, tokens) * draw.mask(batch, tokens)
-            yield cls(fills=heads == 2), *vectors, bias, draw(low=0.2, high=0.4), np.array(offsets)
+            yield cls(fills=heads == 2), q, k, v, bias, draw(low=0.2, high=0.4), np.array(offsets)

@@ -6,7 +6,8 @@ import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray
 from sampan.core.errors import NonFiniteError
-from sampan.core.op import Gradients, op
+from sampan.core.op import Gradients
+from sampan.core.registry import op
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Elementwise
 from sampan.ops.samples import Draw, Sample

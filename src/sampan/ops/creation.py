@@ -20,7 +20,8 @@ from sampan.core.dtype import (
 )
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.mode import mode
-from sampan.core.op import Form, Op, op
+from sampan.core.op import Form, Op
+from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, Size, example, settle
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
@@ -205,8 +206,8 @@ def arange(
         raise ShapeError(f"{caller_location()}: arange never ends with a step of 0.")
     fractional = any(isinstance(number, float) for number in (start, end, step))
     span = end - start  # type: ignore[operator]
-    count = span if step == 1 and not fractional else math.ceil(span / step)
-    steps = Arange(as_dim(count) if count >= 0 else 0)()  # type: ignore[arg-type]
+    count = as_dim(span if step == 1 and not fractional else math.ceil(span / step))  # type: ignore[arg-type]
+    steps = Arange(count if count >= 0 else 0)()
     steps = steps.astype("float64") if fractional else steps
     if step != 1 or isinstance(start, Size) or start != 0:
         steps = steps * step + start

@@ -17,7 +17,8 @@ from sampan.core.dtype import (
     promote,
 )
 from sampan.core.errors import DTypeError, caller_location
-from sampan.core.op import Form, Gradients, Op, op
+from sampan.core.op import Form, Gradients, Op
+from sampan.core.registry import op
 from sampan.core.size import Size
 from sampan.core.spec import Spec, broadcast
 from sampan.core.tensor import Tensor, to_tensor
@@ -25,13 +26,14 @@ from sampan.ops.creation import scalar
 from sampan.ops.samples import SHAPES, Draw, Sample
 
 Operand = Tensor | float | Size | HostArray
+Domains = tuple[tuple[float, float], ...]
 
 
 class Elementwise(Op):
     """Each element of the result depends on the same element of each broadcast input."""
 
     form = Form.ELEMENTWISE
-    domains: ClassVar[tuple[tuple[float, float], ...]] = ((-2, 2),)  # Of each input's samples.
+    domains: ClassVar[Domains] = ((-2, 2),)  # Of each input's samples.
 
     def infer(self, *inputs: Spec) -> Spec:
         require_same_dtype(*inputs)
@@ -47,7 +49,7 @@ class Elementwise(Op):
 
 
 class Binary(Elementwise):
-    domains = ((-2, 2), (-2, 2))
+    domains: ClassVar[Domains] = ((-2, 2), (-2, 2))
 
 
 def require_same_dtype(*inputs: Spec) -> None:
@@ -130,10 +132,10 @@ def promoted(x: Operand, y: Operand) -> tuple[Tensor, Tensor]:
         if isinstance(y, Tensor):
             second, first = promoted(y, x)
             return first, second
-        x = scalar(x, _dtype_beside(boolean, x))  # type: ignore[arg-type]
+        x = scalar(x, _dtype_beside(boolean, x))
     if not isinstance(y, Tensor):
         dtype = _dtype_beside(x.dtype, y)
-        return cast(x, dtype), scalar(y, dtype)  # type: ignore[arg-type]
+        return cast(x, dtype), scalar(y, dtype)
     if x.dtype is y.dtype:
         return x, y
     if x.ndim and y.ndim and not (x.dtype.is_float and y.dtype.is_float):

@@ -6,7 +6,8 @@ import numpy as np
 
 from sampan.core.dtype import FLOATS, INDICES, HostArray, boolean, int32, int64
 from sampan.core.errors import DTypeError, IndexRangeError, ShapeError, caller_location
-from sampan.core.op import Form, Gradients, Op, op
+from sampan.core.op import Form, Gradients, Op
+from sampan.core.registry import op
 from sampan.core.size import Dim
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sampan.core.dtype import HostArray, boolean
 from sampan.core.errors import DTypeError, caller_location
-from sampan.core.op import op
+from sampan.core.registry import op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Binary, Operand, cast, promoted, where
@@ -25,7 +25,7 @@ class Comparison(Binary):
 @op
 class Equal(Comparison):
     def reference(self, x: HostArray, y: HostArray) -> HostArray:
-        return x == y  # type: ignore[no-any-return]
+        return x == y
 
 
 @op

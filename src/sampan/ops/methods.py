@@ -29,7 +29,7 @@ def _named(module: object, names: str) -> dict[str, Function]:
 
 def _reflected(function: Function) -> Function:
     def method(x: Tensor, y: Operand) -> Tensor:
-        return function(y, x)  # type: ignore[no-any-return]
+        return function(y, x)
 
     return method
 

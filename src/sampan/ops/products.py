@@ -6,7 +6,8 @@ import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray
 from sampan.core.errors import ShapeError, caller_location
-from sampan.core.op import Form, Gradients, Op, op
+from sampan.core.op import Form, Gradients, Op
+from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, product
 from sampan.core.spec import Spec, broadcast
 from sampan.core.tensor import Tensor

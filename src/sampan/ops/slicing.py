@@ -8,7 +8,8 @@ import numpy as np
 
 from sampan.core.dtype import HostArray
 from sampan.core.errors import IndexRangeError, ShapeError, UnsupportedError, caller_location
-from sampan.core.op import Form, Gradients, Op, View, op
+from sampan.core.op import Form, Gradients, Op, View
+from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, Size, identical
 from sampan.core.spec import Layout, Spec
 from sampan.core.tensor import Tensor
@@ -146,7 +147,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
                 f"{caller_location()}: index {part} is outside axis {len(ranges)} of {x.shape}."
             )
     if ranges:
-        x = Slice(*zip(*ranges, strict=True))(x)  # type: ignore[arg-type]
+        x = Slice(*zip(*ranges, strict=True))(x)
     return Reshape(tuple(shape))(x)
 
 

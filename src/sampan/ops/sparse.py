@@ -8,7 +8,7 @@ import numpy as np
 from sampan.core.dtype import HostArray, float32, int32, uint64
 from sampan.core.errors import ShapeError
 from sampan.core.mode import mode, no_grad
-from sampan.core.op import op
+from sampan.core.registry import op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.ops.creation import random_fraction, scalar, zeros_like

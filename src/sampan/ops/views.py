@@ -7,7 +7,8 @@ import numpy as np
 
 from sampan.core.dtype import HostArray
 from sampan.core.errors import ShapeError, caller_location
-from sampan.core.op import Gradients, View, op
+from sampan.core.op import Gradients, View
+from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, example, identical, product, same_shape
 from sampan.core.spec import Layout, Spec, broadcast
 from sampan.core.tensor import Tensor

@@ -36,7 +36,7 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
         top, total, kept = (Buffer.local(float32, width) for _ in range(3))
 
         def weigh(first: Value, count: Index) -> None:
-            """Set `weights` to exp(score - top), and `kept` to what earlier blocks now count for."""
+            """Set `weights` to exp(score - top), and `kept` to the earlier blocks' factor."""
             for _, tile, rows in row_tiles(count):
 
                 def keep(j: int, i: Value, score: Value) -> None:
@@ -83,8 +83,8 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
                 token = at_most(first_query + i, stop - 1)  # Spare lanes repeat the last query.
                 for d in lanes(size):
                     queries[d, i] = query[batch, token, head, d]
-            for i in lanes(width):
-                top[i], total[i] = -math.inf, 0
+            for lane in lanes(width):
+                top[lane], total[lane] = -math.inf, 0
             for first_key in serial(start, stop, BLOCK_KEYS):
                 count = least(stop - first_key, BLOCK_KEYS)
                 weigh(first_key, count)

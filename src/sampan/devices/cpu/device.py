@@ -55,7 +55,7 @@ class CpuDevice(Device):
             return np.empty(shape, dtype)
         steps = [stride * dtype.itemsize for stride in strides]
         memory = array.storage.buffer.memory
-        return np.ndarray(shape, dtype, memory, offset * dtype.itemsize, steps)  # type: ignore[arg-type]
+        return np.ndarray(shape, dtype, memory, offset * dtype.itemsize, steps)
 
     def write(self, array: Array, values: HostArray) -> None:
         self.read(array)[...] = values

@@ -1,6 +1,6 @@
 """The kernel language's memory and loops, in LLVM IR.
 
-A kernel becomes `int64 kernel(int64* words, void** arrays, int64* error, int64 threads, int64 task)`.
+A kernel becomes `kernel(int64* words, void** arrays, int64* error, int64 threads, int64 task)`.
 It does one task of its parallel loop; given a task of -1, it only returns how many there are.
 """
 

@@ -37,7 +37,7 @@ class ThreadPool:
         self._address = self._words.ctypes.data
         for place, name in ((Pool.ACQUIRE, "acquire"), (Pool.RELEASE, "release")):
             function = ctypes.pythonapi[f"PyThread_{name}_lock"]
-            self._words[place] = ctypes.cast(function, ctypes.c_void_p).value
+            self._words[place] = ctypes.cast(function, ctypes.c_void_p).value or 0
         self._seats = 0
         self._growing = threading.Lock()
 

@@ -1,9 +1,9 @@
 """Padding removal: a padded encoder computes only the tokens that can affect its outputs.
 
-A token is needed if an output reads its row or if attention gives it weight as a key. That is worked
-out from the mask in each call, so every mask is right: a sequence that is all masked, whose keys
-therefore all weigh alike, keeps them all. Needed tokens are laid end to end as one sequence of a
-batch of one, so that a tensor's [batch, length] axes become [1, tokens] and every op keeps its rank.
+A token is needed if an output reads its row or if attention gives it weight as a key. That is
+worked out from the mask in each call, so every mask is right: in a sequence that is all masked no
+key outweighs another, and all are kept. Needed tokens are laid end to end in a batch of one, so a
+tensor's [batch, length] axes become [1, tokens] and every op keeps its rank.
 """
 
 from collections.abc import Callable
