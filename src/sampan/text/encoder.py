@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sampan import jit
-from sampan.core.autograd import no_grad
 from sampan.core.errors import DataError, ModelError, UnsupportedError
+from sampan.core.mode import no_grad
 from sampan.core.system import usable_cpus
-from sampan.core.tensor import Tensor
-from sampan.ops import to_tensor
+from sampan.core.tensor import Tensor, to_tensor
 from sampan.runtime.threads import limit
 from sampan.static import InputSpec
 from sampan.text.batches import Batcher
@@ -47,11 +46,11 @@ class Encoder:
         self, folder: Path, network: Bert, head: Head, batcher: Batcher | None, threads: int
     ) -> None:
         def vectors(ids: Tensor, mask: Tensor, segments: Tensor, counted: Tensor) -> Tensor:
-            return head(network(ids, mask, segments), counted)
+            return head.forward(network(ids, mask, segments), counted)
 
         self._folder, self._config = folder, network.config
         self._head, self._batcher, self._threads = head, batcher, threads
-        self._hidden_states = jit.to_static(network, [_IDS, _MASK, _IDS])
+        self._hidden_states = jit.to_static(network.forward, [_IDS, _MASK, _IDS])
         self._vectors = jit.to_static(vectors, [_IDS, _MASK, _IDS, _MASK])
 
     @classmethod
@@ -137,7 +136,8 @@ class Encoder:
         self, function: jit.StaticFunction, *arrays: NDArray[np.generic]
     ) -> NDArray[np.float32]:
         with no_grad(), limit(self._threads):
-            return function(*map(to_tensor, arrays)).numpy()
+            result: Tensor = function(*map(to_tensor, arrays))
+        return result.numpy()
 
     def __str__(self) -> str:
         """The model and the choices in force, a line each."""

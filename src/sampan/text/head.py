@@ -34,7 +34,9 @@ class Dense(nn.Layer):
 
     def forward(self, vectors: Tensor) -> Tensor:
         vectors = self.linear(vectors)
-        return vectors if self.activation is None else self.activation(vectors)
+        if self.activation is not None:
+            vectors = self.activation(vectors)
+        return vectors
 
     def __str__(self) -> str:
         return f"dense layer of width {self.linear.weight.shape[1]}"

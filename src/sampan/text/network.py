@@ -28,7 +28,8 @@ class Embeddings(nn.Layer):
         total = self.word(ids) + self.segment(segments) + self.position(positions)
         if self.task is not None:
             total = total + self.task(ops.zeros_like(ids))
-        return self.norm(total)
+        hidden: Tensor = self.norm(total)
+        return hidden
 
 
 class SelfAttention(nn.Layer):
@@ -47,7 +48,8 @@ class SelfAttention(nn.Layer):
         )
         scores = ops.matmul(query, key, transpose_y=True) * self.head_size**-0.5
         context = ops.matmul(functional.softmax(scores + bias), value)
-        return self.output(context.transpose([0, 2, 1, 3]).flatten(2))
+        hidden = self.output(context.transpose([0, 2, 1, 3]).flatten(2))
+        return hidden
 
 
 class Block(nn.Layer):
@@ -65,7 +67,8 @@ class Block(nn.Layer):
 
     def forward(self, hidden: Tensor, bias: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.attention(hidden, bias))
-        return self.output_norm(hidden + self.narrow(self.activation(self.widen(hidden))))
+        hidden = self.output_norm(hidden + self.narrow(self.activation(self.widen(hidden))))
+        return hidden
 
 
 class Bert(nn.Layer):

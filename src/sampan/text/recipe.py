@@ -48,9 +48,9 @@ class TransformerConfig(BaseModel, protected_namespaces=()):
     transformer_task: Literal["feature-extraction"] = "feature-extraction"
     module_output_name: Literal["token_embeddings"] = "token_embeddings"
     modality_config: dict[Literal["text"], _TextOutput] = {}
-    processing_kwargs: dict[str, object] | None = Field(None, max_length=0)
-    tokenizer_args: dict[str, object] | None = Field(None, max_length=0)
-    config_args: dict[str, object] | None = Field(None, max_length=0)
+    processing_kwargs: dict[str, object] | None = Field(default=None, max_length=0)
+    tokenizer_args: dict[str, object] | None = Field(default=None, max_length=0)
+    config_args: dict[str, object] | None = Field(default=None, max_length=0)
 
 
 class PoolingConfig(BaseModel, extra="allow"):

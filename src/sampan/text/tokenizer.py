@@ -59,6 +59,7 @@ class Tokenizer:
     def __init__(self, files: ModelFiles, *, lower_case: bool) -> None:
         self.config = files.read_or_default("tokenizer_config.json", TokenizerConfig)
         self._backend = _from_json(files, self.config) or _from_vocabulary(files, self.config)
+        _add_tokens(self._backend, files, self.config.added_tokens_decoder)
         self._backend.no_padding()
         self._backend.no_truncation()
         if lower_case:
@@ -124,16 +125,21 @@ def _from_vocabulary(files: ModelFiles, config: TokenizerConfig) -> tokenizers.T
     backend.post_processor = processors.BertProcessing((last, ids[last]), (first, ids[first]))
     specials = (config.unk_token, first, last, config.pad_token, config.mask_token)
     backend.add_special_tokens([token for token in specials if token in ids])
-
-    added = config.added_tokens_decoder or {
-        index: _AddedToken(content=token)
-        for token, index in files.read_or_default("added_tokens.json", _AddedIds).root.items()
-    }
-    for index, extra in sorted(added.items()):
-        backend.add_tokens([tokenizers.AddedToken(**extra.model_dump())])
-        if backend.token_to_id(extra.content) != index:
-            raise ModelError(
-                f"{path}: the added token {extra.content!r} has id {index}, which does not follow "
-                "on from this vocabulary. Add the model's tokenizer.json."
-            )
+    if not config.added_tokens_decoder:
+        added = files.read_or_default("added_tokens.json", _AddedIds).root
+        _add_tokens(backend, files, {i: _AddedToken(content=token) for token, i in added.items()})
     return backend
+
+
+def _add_tokens(
+    backend: tokenizers.Tokenizer, files: ModelFiles, tokens: dict[int, _AddedToken]
+) -> None:
+    known = backend.get_added_tokens_decoder()
+    for index, token in sorted(tokens.items()):
+        if index not in known:
+            backend.add_tokens([tokenizers.AddedToken(**token.model_dump())])
+        if backend.token_to_id(token.content) != index:
+            raise ModelError(
+                f"{files.folder}: the added token {token.content!r} has id {index}, which does not "
+                "fit the vocabulary. Check that the tokeniser's files come from one model."
+            )

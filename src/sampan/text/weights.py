@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Sequence
 
 import ml_dtypes  # noqa: F401 - Teaches NumPy the "bfloat16" that safetensors asks it for.
 import numpy as np
@@ -11,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from sampan import nn
 from sampan.core.errors import ModelError
+from sampan.core.size import Dim
 from sampan.text.files import ModelFiles, damaged
 from sampan.text.network import Bert
 
@@ -44,7 +44,7 @@ class Weights:
             value = np.concatenate(parts) if len(parts) > 1 else parts[0]
             parameter.set_value(value.T if flipped else value)
 
-    def _read(self, name: str, shape: Sequence[int]) -> NDArray[np.float32]:
+    def _read(self, name: str, shape: list[Dim]) -> NDArray[np.float32]:
         if name not in self.unread:
             raise ModelError(
                 f"{self.path}: there is no tensor {name!r}, which config.json calls for. "
@@ -76,8 +76,8 @@ def fill_bert(network: Bert, weights: Weights) -> None:
     if embeddings.task is not None:
         weights.fill(embeddings.task, "embeddings.task_type_embeddings")
     weights.fill(embeddings.norm, "embeddings.LayerNorm")
-    for index, block in enumerate(network.blocks):
-        layer = f"encoder.layer.{index}"
+    for index in range(len(network.blocks)):
+        block, layer = network.blocks[index], f"encoder.layer.{index}"
         projections = (f"{layer}.attention.self.{part}" for part in ("query", "key", "value"))
         weights.fill(block.attention.qkv, *projections)
         weights.fill(block.attention.output, f"{layer}.attention.output.dense")

@@ -1,0 +1,198 @@
+import json
+import shutil
+
+import huggingface_hub
+import numpy as np
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+from sampan.core.errors import ModelError
+from sampan.text import Encoder
+from sampan.text.files import locate
+from sampan.text.tokenizer import Tokenizer
+from tests.text.checkpoints import (
+    TEXTS,
+    VOCABULARY,
+    edit_json,
+    edit_weights,
+    relative_error,
+    torch_hidden_states,
+    torch_model,
+)
+
+IDS, MASK = np.arange(12).reshape(2, 6), np.ones((2, 6), int)
+
+
+def hidden_states(folder):
+    return Encoder.from_pretrained(folder).hidden_states(IDS, MASK)
+
+
+def test_prefixed_gamma_and_beta_names_load(tiny, folder):
+    def old_name(name):
+        return "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+
+    edit_weights(folder, lambda weights: {old_name(name): w for name, w in weights.items()})
+    np.testing.assert_array_equal(hidden_states(folder), hidden_states(tiny))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_16_bit_weights_are_widened(folder, dtype):
+    edit_weights(folder, lambda weights: {name: w.to(dtype) for name, w in weights.items()})
+    want = torch_hidden_states(torch_model(folder), IDS, MASK)
+    assert relative_error(hidden_states(folder), want) < 1e-5
+
+
+def test_only_pooling_by_the_pooler_needs_one(tiny, folder):
+    edit_weights(folder, lambda weights: {n: w for n, w in weights.items() if "pooler" not in n})
+    np.testing.assert_array_equal(hidden_states(folder), hidden_states(tiny))
+    with pytest.raises(ModelError, match="without its pooler"):
+        Encoder.from_pretrained(folder, pooling="pooler")
+
+
+def test_only_texts_need_a_tokeniser(tiny, folder):
+    (folder / "tokenizer.json").unlink()
+    np.testing.assert_array_equal(hidden_states(folder), hidden_states(tiny))
+    with pytest.raises(ModelError, match=r"no tokenizer\.json or vocab\.txt"):
+        Encoder.from_pretrained(folder).embed(["a"])
+
+
+def test_layers_that_the_config_leaves_out_are_reported(folder, caplog):
+    edit_json(folder / "config.json", num_hidden_layers=1)
+    Encoder.from_pretrained(folder)
+    assert "encoder.layer.1." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "gpt2"}, "model_type is 'gpt2'.*'bert' or 'ernie'"),
+        ({"position_embedding_type": "relative_key"}, "position_embedding_type is 'relative_key'"),
+        ({"is_decoder": True}, "is_decoder is True"),
+        ({"hidden_act": "silu"}, "hidden_act is 'silu'"),
+        ({"num_attention_heads": 4}, "num_attention_heads is 4.*divide"),
+        ({"num_hidden_layers": 3}, "no tensor 'encoder.layer.2.attention.self.query.weight'"),
+        ({"intermediate_size": 54}, r"has shape \[53, 39\].*\[54, 39\]"),
+    ],
+)
+def test_a_config_that_cannot_be_run_is_refused_by_name(folder, changes, message):
+    edit_json(folder / "config.json", **changes)
+    with pytest.raises(ModelError, match=message):
+        Encoder.from_pretrained(folder)
+
+
+def test_quantised_weights_are_refused(folder):
+    edit_weights(folder, lambda weights: {name: w.to(torch.int8) for name, w in weights.items()})
+    with pytest.raises(ModelError, match="is I8"):
+        Encoder.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("kept", [0, 0.01, 0.99])
+@pytest.mark.parametrize(
+    "name", ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+)
+def test_a_cut_file_is_named(folder, name, kept):
+    content = (folder / name).read_bytes()
+    (folder / name).write_bytes(content[: int(len(content) * kept)])
+    with pytest.raises(ModelError, match=f"{name}: the file is cut short"):
+        Encoder.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_a_missing_file_is_named(folder, name):
+    (folder / name).unlink()
+    with pytest.raises(ModelError, match=f"{name}: the model needs this file"):
+        Encoder.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("source", ["tokenizer.json", "vocab.txt"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"do_lower_case": False},
+        {"strip_accents": False, "tokenize_chinese_chars": False},
+        {"truncation_side": "left"},
+        {"added_tokens_decoder": {len(VOCABULARY): {"content": "where", "special": False}}},
+    ],
+    ids=lambda settings: "+".join(settings),
+)
+def test_token_ids_match_transformers(folder, source, settings):
+    if source == "vocab.txt":
+        (folder / "tokenizer.json").unlink()
+        (folder / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n", "utf-8", newline="\r\n")
+    edit_json(folder / "tokenizer_config.json", **settings)
+    want = AutoTokenizer.from_pretrained(folder)(TEXTS, truncation=True, max_length=20).input_ids
+    tokenizer = Tokenizer(locate(folder), lower_case=False)
+    assert [tokenizer.encode(text, 20)[0] for text in TEXTS] == want
+
+
+def test_a_tokeniser_from_a_larger_model_is_named(folder):
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(["sampan"])
+    tokenizer.save_pretrained(folder)
+    with pytest.raises(ModelError, match="text 2 the token id 67"):
+        Encoder.from_pretrained(folder).embed(["a", "a sampan"])
+
+
+class FakeHub:
+    """Serves a folder as the repository `owner/model`, into a cache with the Hub's layout."""
+
+    def __init__(self, folder, cache):
+        self.folder, self.cache = folder, cache / "models--owner--model"
+        self.requests, self.reachable = [], True
+
+    def list_repo_files(self, name, revision):
+        self._request("listing")
+        return [path.name for path in self.folder.iterdir()]
+
+    def hf_hub_download(self, name, file, revision):
+        self._request(file)
+        for part in ("refs", "snapshots/abc"):
+            (self.cache / part).mkdir(parents=True, exist_ok=True)
+        (self.cache / "refs/main").write_text("abc")
+        return shutil.copy(self.folder / file, self.cache / "snapshots/abc")
+
+    def _request(self, what):
+        self.requests.append(what)
+        if not self.reachable:
+            raise ConnectionError("no route")
+
+
+@pytest.fixture
+def hub(folder, tmp_path, monkeypatch):
+    hub = FakeHub(folder, tmp_path)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", hub.list_repo_files)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.hf_hub_download)
+    return hub
+
+
+def test_needed_files_are_downloaded_once(hub):
+    (hub.folder / "pytorch_model.bin").touch()
+    Encoder.from_pretrained("owner/model")
+    needed = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+    assert sorted(hub.requests) == sorted(["listing", *needed])
+    hub.requests.clear()
+    Encoder.from_pretrained("owner/model")
+    assert hub.requests == []
+
+
+def test_a_file_that_another_library_did_not_cache_is_not_taken_for_absent(hub):
+    for path in hub.folder.iterdir():
+        hub.hf_hub_download("owner/model", path.name, "main")
+    (hub.folder / "modules.json").write_text(json.dumps([{"type": "custom.Module"}]))
+    with pytest.raises(ModelError, match=r"custom\.Module"):
+        Encoder.from_pretrained("owner/model")
+
+
+def test_without_a_network_the_cache_serves_or_the_cause_is_given(hub, caplog):
+    hub.reachable = False
+    with pytest.raises(ModelError, match=r"owner/model: .*could not be downloaded.*no route"):
+        Encoder.from_pretrained("owner/model")
+    hub.reachable = True
+    for path in hub.folder.iterdir():
+        hub.hf_hub_download("owner/model", path.name, "main")
+    hub.reachable = False
+    assert Encoder.from_pretrained("owner/model").dimension == 39
+    assert "modules.json is taken as absent" in caplog.text
