@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +40,7 @@ def state(model):
 def torch_logit(architecture, weights, w, v, x):
     logit, rest = weights["bias"], [weights[name] for name in weights if name != "bias"]
     if architecture != "dnn":
-        logit = logit + w.sum(1) + x @ rest.pop(0)[:, 0]
+        logit = logit + w.sum(1) + x @ (rest.pop(0) * rest.pop(0).detach())
     if architecture != "lr":
         hidden = torch.cat([v.flatten(1), x], 1)
         for _ in SMALL.hidden:
@@ -47,7 +48,7 @@ def torch_logit(architecture, weights, w, v, x):
         logit = logit + hidden @ rest.pop(0)[:, 0]
     if architecture == "deepfm":
         for i, j in zip(*np.triu_indices(SLOTS, 1), strict=True):
-            strength = SLOTS**-0.5 + 4 * (rest[0][i, j] + rest[0][j, i])
+            strength = SLOTS**-0.5 + 8 * (rest[0][i, j] + rest[0][j, i])
             logit = logit + strength * (v[:, i] * v[:, j]).sum(1)
     return logit
 
@@ -58,12 +59,15 @@ def test_steps_match_pytorch(architecture):
     model = ClickModel(replace(SMALL, model=architecture, dropout=0, l2=0.1), SLOTS, DENSE)
     rows = model.table.read(data.keys)
     rows[:, Field.HAS_EMBEDX] = 1
-    rows[:, Field.EMBEDX :] = np.random.default_rng(0).normal(0, 0.3, rows[:, Field.EMBEDX :].shape)
+    weighted = [Field.EMBED_W, *range(Field.EMBEDX, rows.shape[1])]
+    rows[:, weighted] = np.random.default_rng(0).normal(0, 0.3, (len(rows), len(weighted)))
     model.table.write(data.keys, rows)
     trainer = Trainer(model)
     weights = {k: torch.tensor(x, dtype=torch.float64) for k, x in model.weights().items()}
     clicks = int(data.labels.sum())
     weights["bias"][:] = np.log((clicks + 0.5) / (len(data) - clicks + 0.5))
+    if architecture != "dnn":
+        weights["terms.0.gain"][:] = torch.tensor(64 / np.sqrt(DENSE * (data.dense**2).mean(0)))
     adam = torch.optim.Adam([x.requires_grad_() for x in weights.values()], SMALL.learning_rate)
     table = torch.tensor(rows, dtype=torch.float64)
     picks, x, y = torch.tensor(data.rows).long(), *map(torch.tensor, (data.dense, data.labels))
@@ -150,15 +154,25 @@ def test_a_log_may_lack_ids_or_dense_columns(slots, dense):
     assert fit(SMALL, [data])[0].evaluate([data]).auc > 0.6
 
 
+@pytest.mark.parametrize("unit", [0.5, 50])
+def test_dense_weights_are_learned_in_two_epochs_whatever_their_unit(unit):
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(4000, DENSE))
+    chance = 1 / (1 + np.exp(-numbers @ [1.5, -0.7]))
+    data = Pass.from_arrays(np.zeros((4000, SLOTS)), unit * numbers, random.binomial(1, chance))
+    model, epochs = fit(Settings(model=Architecture.LR), [data])
+    assert len(epochs) == 2
+    assert np.abs(model.predict(data) - chance).mean() < 0.05
+
+
 def test_a_loss_that_overflows_stops_training():
-    data = records(100)
     with pytest.raises(NonFiniteError, match="training loss"):
-        fit(SMALL, [replace(data, dense=data.dense * np.float32(np.inf))])
+        fit(replace(SMALL, learning_rate=1e30), [records(100)])
 
 
 @given(st.integers(1, 100), st.integers(1, 20))
 def test_batches_cover_the_pass(rows, size):
     sizes = np.diff(batch_bounds(rows, size))
     assert sizes.sum() == rows
-    assert sizes.min() >= 1
-    assert sizes.max() <= size
+    assert len(sizes) == math.ceil(rows / size)
+    assert sizes.max() <= min(size, sizes.min() + 1)

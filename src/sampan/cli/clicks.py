@@ -74,7 +74,8 @@ def train(
         int | None, Option(help="Rows a step.", show_default="by the log's size")
     ] = None,
     epochs: Annotated[
-        int | None, Option(help="Times through the log.", show_default="2, or 30 with --valid")
+        int | None,
+        Option(help="Times through the log.", show_default="up to 30 with --valid, else 1 or 2"),
     ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same model.")] = Settings.seed,
     threads: Threads = None,

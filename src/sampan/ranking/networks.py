@@ -4,6 +4,9 @@ inputs:  embed_w [B, slots], embedx [B, slots, dim], dense [B, columns] and, to 
 outputs: probability [B] and, given a label, logloss and loss (which adds the L2 penalty)
 
 None of them reads the show and click counters, which leak labels from the second epoch on.
+
+Adam moves a parameter by about the learning rate a step. That suits an MLP, where many add up, but
+is too slow for a weight that acts alone, so such a weight is its parameter times a fixed gain.
 """
 
 from collections.abc import Sequence
@@ -15,6 +18,7 @@ from sampan import nn, ops
 from sampan.core.tensor import Tensor, to_tensor
 from sampan.nn import functional
 from sampan.nn.initializer import Constant, Uniform, XavierUniform
+from sampan.ranking.passes import Floats, Pass
 from sampan.ranking.settings import Architecture, Settings
 
 Tensors = dict[str, Tensor]
@@ -24,14 +28,26 @@ class Wide(nn.Layer):
     """The sum of the keys' scalar weights, plus a weight for each dense column."""
 
     reads = "embed_w"
+    GAIN = 64.0
 
     def __init__(self, dense: int) -> None:
         super().__init__()
-        self.dense = nn.Linear(dense, 1, Constant(0.0), bias_attr=False) if dense else None
+        self.weight = self.create_parameter([dense], default_initializer=Constant(0.0))
+        self.gain = ops.ones([dense])
+        self.register_buffer("gain", self.gain)
+
+    def start_from(self, dense: Floats) -> None:
+        """Make each column's weight learn at one pace, whatever the column's unit."""
+        rows, columns = dense.shape
+        squares = np.einsum("ij,ij->j", dense, dense, dtype=np.float64) / rows
+        gain = self.GAIN / np.sqrt(columns * np.maximum(squares, 0.01))
+        self.gain.set_value(gain.astype(np.float32))
 
     def forward(self, inputs: Tensors) -> Tensor:
         logit = inputs["embed_w"].sum(axis=1)
-        return logit if self.dense is None else logit + self.dense(inputs["dense"]).flatten()
+        if not self.weight.shape[0]:
+            return logit
+        return logit + (inputs["dense"] * (self.gain * self.weight)).sum(axis=1)
 
 
 class Pairs(nn.Layer):
@@ -39,8 +55,7 @@ class Pairs(nn.Layer):
     r[i, j] * <v[i], v[j]>. Most pairs are noise, and with equal weights they drown the rest."""
 
     reads = "embedx"
-    # Adam moves a weight by about the learning rate a step, which is too slow for these.
-    GAIN = 4.0
+    GAIN = 8.0
 
     def __init__(self, slots: int) -> None:
         super().__init__()
@@ -85,6 +100,15 @@ class ClickNetwork(nn.Layer):
         self.bias = self.create_parameter([1], default_initializer=Constant(0.0))
         self._l2 = l2
         self._penalised = sorted({term.reads for term in terms}) if l2 else []
+
+    def start_from(self, first: Pass) -> None:
+        """Begin at the click rate of the first pass, and take its dense columns' sizes."""
+        clicks = float(first.labels.sum())
+        odds = (clicks + 0.5) / (len(first) - clicks + 0.5)
+        self.bias.set_value(np.log([odds]).astype(np.float32))
+        for term in self.terms:
+            if isinstance(term, Wide):
+                term.start_from(first.dense)
 
     def forward(self, inputs: Tensors) -> Tensors:
         logit: Tensor = sum((term(inputs) for term in self.terms), start=self.bias)

@@ -21,10 +21,10 @@ class Settings:
     hidden: tuple[int, ...] = (64, 32)
     embed_dim: int = 16
     embed_threshold: float = 5.0
-    learning_rate: float = 0.001
-    sparse_learning_rate: float = 0.3
+    learning_rate: float = 0.0005
+    sparse_learning_rate: float = 0.25
     dropout: float = 0.2
-    l2: float = 0.003
+    l2: float = 0.01
     patience: int = 3
     batch_size: int | None = None
     epochs: int | None = None

@@ -71,34 +71,30 @@ class Trainer:
                     best = model.weights(), copy.deepcopy(model.table)
             logloss = sum(count * loss for count, loss in sums) / rows
             yield Epoch(number, rows, logloss, metrics, is_best=number == best_number)
-            if number - best_number >= settings.patience:
+            # With nothing to check it against, a second epoch of a long log is not worth the risk.
+            once = valid is None and settings.epochs is None and len(sums) > 1
+            if once or number - best_number >= settings.patience:
                 break
         if best:
             model.restore(*best)
 
     def train_pass(self, records: Pass, on_rows: OnRows | None = None) -> float:
         """Train on each record once, in a shuffled order. Returns the mean log loss."""
-        batch_size = self._batch_size or self._start(records)
+        if self._batch_size is None:
+            self._batch_size = self.model.settings.batch_size or default_batch_size(len(records))
+            self.model.network.start_from(records)
         table = shared_tensor(self.model.table.read(records.keys))
         arrays: list[HostArray] = [records.rows, records.dense, records.labels, records.keys]
         held = [shared_tensor(array) for array in arrays]
         order = self._shuffler.permutation(len(records)).astype(np.int32)
         self.model.network.train()
         loss = 0.0
-        for start, end in pairwise(batch_bounds(len(records), batch_size)):
+        for start, end in pairwise(batch_bounds(len(records), self._batch_size)):
             loss += (end - start) * self.step(table, *held, shared_tensor(order[start:end])).item()
             if on_rows:
                 on_rows(end - start)
         self.model.table.write(records.keys, table.array.read())
         return loss / len(records)
-
-    def _start(self, first: Pass) -> int:
-        """Take from the first pass what the settings leave open."""
-        clicks = float(first.labels.sum())
-        log_odds = math.log((clicks + 0.5) / (len(first) - clicks + 0.5))
-        self.model.network.bias.set_value(np.array([log_odds], np.float32))
-        self._batch_size = self.model.settings.batch_size or default_batch_size(len(first))
-        return self._batch_size
 
     def _step(
         self,
@@ -125,7 +121,7 @@ def update_rule(settings: Settings, slots: int) -> UpdateRule:
     rate = settings.sparse_learning_rate
     return UpdateRule(
         # Every slot's scalar weight gets the same gradient, so their steps add up in the logit.
-        embed_w=AdaGrad(rate * 4 / max(4, slots), initial_g2sum=0.3),
+        embed_w=AdaGrad(rate * 5 / max(5, slots), initial_g2sum=0.3),
         embedx=AdaGrad(rate, initial_g2sum=0.01),
         embedx_threshold=settings.embed_threshold,
         initial_range=0.01,
@@ -133,12 +129,11 @@ def update_rule(settings: Settings, slots: int) -> UpdateRule:
 
 
 def default_batch_size(rows: int) -> int:
-    return 1024 if rows >= 500_000 else 256
+    """A key moves once a step however often it occurs, so a small log needs small batches."""
+    return min(1024, max(32, 1 << math.isqrt(rows - 1).bit_length()))
 
 
 def batch_bounds(rows: int, batch_size: int) -> list[int]:
-    """Where batches start and end. A lone last record takes half of the batch before it."""
-    bounds = [*range(0, rows, batch_size), rows]
-    if rows % batch_size == 1 and rows > 2 * batch_size:
-        bounds[-2] = rows - (batch_size + 1) // 2
-    return bounds
+    """Even batches of at most `batch_size`: a last one of a few rows is a full step on noise."""
+    count = -(-rows // batch_size)
+    return [rows * batch // count for batch in range(count + 1)]
