@@ -57,7 +57,7 @@ def test_matmul_of_any_size(isa, rows, depth, columns, transpose_x, transpose_y,
     np.testing.assert_allclose(results[0], x.astype(float) @ y, atol=1e-5 * depth**0.5)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(1, 1), (26, 312), (400, 1), (770, 65)])
+@pytest.mark.parametrize(("depth", "columns"), [(2, 2), (26, 312), (400, 3), (770, 65)])
 def test_epilogue_with_fixed_widths_and_any_rows(isa, depth, columns):
     weight, bias = normal(depth, columns) / np.float32(depth**0.5), normal(columns)
     state = fenced(weight), fenced(bias)

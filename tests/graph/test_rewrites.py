@@ -57,6 +57,18 @@ def test_frozen_projections_of_one_input_become_one_product(biased):
     assert sum("matmul" in name for name in found) == 1
 
 
+@pytest.mark.parametrize(
+    ("shapes", "transposed", "expected"),
+    [
+        ([(2, 5, 7), (7, 1)], False, "multiply+sum"),
+        ([(7, 5), (7, 1)], True, "multiply+sum"),
+        ([(5, 1), (2, 1, 7)], False, "multiply"),
+    ],
+)
+def test_thin_products_skip_the_tile(shapes, transposed, expected):
+    assert steps(lambda x, y: [paddle.matmul(x, y, transposed)], *shapes) == [expected]
+
+
 def test_a_weight_used_twice_is_not_packed_away():
     layer = nn.Linear(7, 7)
     assert "pack" in steps(lambda x: [layer(x), layer.weight.sum()], (5, 7))

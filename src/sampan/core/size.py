@@ -90,8 +90,13 @@ class Size:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        quotient = divide_exactly(self, other)
-        return int(self) // int(other) if quotient is None else quotient
+        # Symbols are given up one by one, inner ones first, until the quotient is a formula.
+        while (quotient := divide_exactly(self, other)) is None:
+            free = [s for dim in (self, other) for monomial, _ in _terms(dim) for s in monomial]
+            if not free:
+                return example(self) // example(other)
+            Size({(max(free, key=lambda symbol: symbol.serial),): 1}).fixed()
+        return quotient
 
     def __rfloordiv__(self, other: int) -> int:
         return other // int(self)
@@ -253,7 +258,9 @@ def _assume_zero(difference: Dim) -> None:
             rest = difference - factor * Size({(symbol,): 1})
             if isinstance(rest, Size) and symbol in rest.symbols:
                 continue
-            if (solution := divide_exactly(rest, -factor)) is not None:
+            # Sizes that must add up to a constant are parts of a width, and are better fixed.
+            solution = divide_exactly(rest, -factor)
+            if solution is not None and all(n > 0 for monomial, n in _terms(solution) if monomial):
                 symbol.bound = solution
                 return
         candidates[0].bound = candidates[0].example

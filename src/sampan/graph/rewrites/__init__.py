@@ -4,10 +4,10 @@ from sampan.graph.ir import Graph
 from sampan.graph.rewrites.attention import fuse_attention
 from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.graph.rewrites.padding import remove_padding
-from sampan.graph.rewrites.products import join_projections
+from sampan.graph.rewrites.products import join_projections, thin_product_as_sum
 from sampan.graph.rewrites.simplify import SIMPLIFICATIONS
 
 
 def optimise(graph: Graph) -> Graph:
     graph = apply_rewrites(graph, [*SIMPLIFICATIONS, fuse_attention, join_projections])
-    return apply_rewrites(remove_padding(graph), SIMPLIFICATIONS)
+    return apply_rewrites(remove_padding(graph), [*SIMPLIFICATIONS, thin_product_as_sum])

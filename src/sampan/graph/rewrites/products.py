@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sampan.core.dtype import DType
-from sampan.core.size import ceil_divide, product
+from sampan.core.size import ceil_divide, identical, product
 from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node
 from sampan.graph.rewrites.engine import Rewrite
@@ -48,6 +48,20 @@ def _with_bias(node: Node, graph: Graph) -> Node | None:
         case [Node(Add(), [x, bias]) as total] if x is node and bias.shape == node.shape[-1:]:
             return total if bias in graph.inputs else None
     return None
+
+
+def thin_product_as_sum(node: Node, graph: Graph) -> Tensor | None:
+    """A product one column wide or one term deep would leave most of a register tile idle."""
+    if not isinstance(node.op, Matmul) or node.spec.dtype.wide is not node.spec.dtype:
+        return None  # Products of 16-bit numbers must not be rounded before they are summed.
+    x, y = map(Tensor, node.inputs)
+    if identical(x.shape[-1], 1):
+        return x * y
+    if not identical(y.shape[-1], 1):
+        return None
+    if isinstance(node.inputs[0].op, Transpose):  # A weight's gradient: keep lanes along memory.
+        return (x.moveaxis(-1, -2) * y).sum(-2).unsqueeze(-1)
+    return (x * y.moveaxis(-1, -2)).sum(-1, keepdim=True)
 
 
 def pack_right_operands(panel_width: Callable[[DType], int | None]) -> Rewrite:

@@ -1,0 +1,126 @@
+"""Training `dnn`, against PyTorch with FBGEMM's fused embedding bags on ids encoded beforehand.
+
+Both sides do a pass over the same records: row-wise AdaGrad for the table, and Adam for the rest.
+sampan's time is its real training loop, so it also has the shuffle and the copying of the pass's
+rows from and to the full table. The peer's batches are laid out before its clock starts.
+"""
+
+import statistics
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import torch
+from fbgemm_gpu.split_embedding_configs import EmbOptimType
+from fbgemm_gpu.split_table_batched_embeddings_ops_training import (
+    ComputeDevice,
+    EmbeddingLocation,
+    SplitTableBatchedEmbeddingBagsCodegen,
+)
+
+from benchmarks import THREADS
+from benchmarks.paired import print_table, speedup, take_turns, versions
+from benchmarks.peak import fma_peak
+from sampan.ops.sparse_row import Field
+from sampan.ranking.model import ClickModel
+from sampan.ranking.passes import Pass
+from sampan.ranking.settings import Architecture, Settings
+from sampan.ranking.training import Trainer
+from sampan.runtime import threads
+
+SLOTS, WIDTH, DENSE, BATCH, RECORDS = 26, 16, 13, 1024, 1 << 18
+VOCABULARIES = np.geomspace(10, 1_000_000, SLOTS).round().astype(int)
+FIRST_KEYS = np.cumsum(VOCABULARIES) - VOCABULARIES
+ROUNDS = 9
+
+
+class Log:
+    """Zipf keys, and clicks that depend on one slot and one dense column."""
+
+    def __init__(self) -> None:
+        random = np.random.default_rng(0)
+        self.ids = (random.zipf(1.15, (RECORDS, SLOTS)) - 1) % VOCABULARIES
+        self.dense = random.normal(size=(RECORDS, DENSE)).astype(np.float32)
+        logit = self.dense[:, 0] + 2 * (self.ids[:, 3] % 2) - 2
+        self.labels = random.binomial(1, 1 / (1 + np.exp(-logit))).astype(np.float32)
+        # A model that missed the slot, and so had no working table, could not get below this.
+        blind = np.mean([1 / (1 + np.exp(shift - self.dense[:, 0])) for shift in (0, 2)], axis=0)
+        self.blind_loss = -np.log(np.where(self.labels, blind, 1 - blind)).mean()
+
+
+class Peer:
+    def __init__(self, log: Log, hidden: tuple[int, ...]) -> None:
+        tables = [(int(n), WIDTH, EmbeddingLocation.HOST, ComputeDevice.CPU) for n in VOCABULARIES]
+        self.bags = SplitTableBatchedEmbeddingBagsCodegen(
+            tables, optimizer=EmbOptimType.EXACT_ROWWISE_ADAGRAD, learning_rate=0.05
+        )
+        self.linears = [torch.nn.Linear(*n) for n in pairwise([SLOTS * WIDTH + DENSE, *hidden, 1])]
+        layers = [each for linear in self.linears for each in (linear, torch.nn.ReLU(inplace=True))]
+        self.mlp = torch.nn.Sequential(*layers[:-1])
+        self.optimizer = torch.optim.Adam(self.mlp.parameters(), 0.0005, fused=True)
+        self.offsets = torch.arange(SLOTS * BATCH + 1)
+        columns = (torch.from_numpy(x).split(BATCH) for x in (log.ids, log.dense, log.labels))
+        self.batches = [(ids.T.flatten(), *rest) for ids, *rest in zip(*columns, strict=True)]
+
+    def logits(self, ids: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
+        return self.mlp(torch.cat([self.bags(ids, self.offsets), dense], dim=1))[:, 0]
+
+    def train_pass(self) -> float:
+        total = 0.0
+        for ids, dense, labels in self.batches:
+            logits = self.logits(ids, dense)
+            loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels)
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            total += loss.item()
+        return total / len(self.batches)
+
+    @torch.no_grad()
+    def copy(self, model: ClickModel) -> None:
+        keys, weights = model.table.keys.astype(np.int64), model.weights()
+        for slot, table in enumerate(self.bags.split_embedding_weights()):
+            own = (keys >= FIRST_KEYS[slot]) & (keys < FIRST_KEYS[slot] + VOCABULARIES[slot])
+            vectors = model.table.rows[own, Field.EMBEDX :]
+            table[keys[own] - FIRST_KEYS[slot]] = torch.from_numpy(vectors)
+        bias, *layers = weights.values()
+        for parameter, values in zip(self.mlp.parameters(), [*layers, bias], strict=True):
+            parameter.copy_(torch.from_numpy(values.T))
+
+
+def main() -> None:
+    print("\n## Training `dnn`, float32, median rows a second")
+    print(versions("sampan", "torch", "fbgemm-gpu-cpu"))
+    torch.set_num_threads(THREADS)
+    peak = fma_peak()
+    print(f"FMA peak on {THREADS} threads: {peak / 1e9:.0f} GFLOP/s")
+    header = ["Hidden", "sampan", "PyTorch + FBGEMM", "Speed over the peer", "Share of FMA peak"]
+    with threads.limit(THREADS):
+        print_table(header, rows(Log(), peak))
+
+
+def rows(log: Log, peak: float) -> Iterator[list[str]]:
+    records = Pass.from_arrays(log.ids + FIRST_KEYS, log.dense, log.labels)
+    for hidden in [(400, 400, 400), (128, 64)]:
+        settings = Settings(
+            Architecture.DNN, hidden, WIDTH, embed_threshold=0, dropout=0, l2=0, batch_size=BATCH
+        )
+        trainer, peer = Trainer(ClickModel(settings, SLOTS, DENSE)), Peer(log, hidden)
+        check_answers(trainer, peer, records, log)
+        runs = {"ours": lambda t=trainer: t.train_pass(records), "peer": peer.train_pass}
+        seconds = take_turns(runs, ROUNDS)
+        ours, theirs = (RECORDS / statistics.median(seconds[name]) for name in runs)
+        # Each weight is in three products, of two operations each: forward, and two gradients.
+        flops = 6 * sum(linear.weight.numel() for linear in peer.linears)
+        ratio, share = speedup(seconds["ours"], seconds["peer"]), f"{ours * flops / peak:.0%}"
+        yield [",".join(map(str, hidden)), f"{ours:,.0f}", f"{theirs:,.0f}", ratio, share]
+
+
+def check_answers(trainer: Trainer, peer: Peer, records: Pass, log: Log) -> None:
+    """Both learn through their tables, and with the same weights they are the same network."""
+    for name, loss in [("sampan", trainer.train_pass(records)), ("the peer", peer.train_pass())]:
+        if not loss < log.blind_loss:
+            raise RuntimeError(f"{name} did not learn: log loss {loss:.3f}")
+    peer.copy(trainer.model)
+    want = peer.logits(*peer.batches[0][:2]).sigmoid().detach().numpy()
+    np.testing.assert_allclose(trainer.model.predict(records)[:BATCH], want, atol=1e-5)
