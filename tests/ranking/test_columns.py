@@ -59,6 +59,8 @@ def test_flags_override_the_guess(guess):
 def test_a_row_id_may_be_in_only_some_files(guess):
     schema = guess("label,a,b\n1,x,y\n", "Id,B,A,Label\n1,y,x,0\n2,y,x,0\n")
     assert (schema.slots, schema.names(Kind.IGNORE)) == (["a", "b"], ["Id"])
+    with pytest.raises(DataError, match=r"0\.csv: it lacks columns that .*1\.csv has.* 'b,c'"):
+        guess("label,a\n1,x\n", "label,a,b,c\n1,x,y,z\n")
 
 
 @pytest.mark.parametrize(

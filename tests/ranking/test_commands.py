@@ -90,6 +90,12 @@ def test_one_row_of_one_class_trains_and_has_no_auc(tmp_path):
     assert "every label is the same" in result.stderr
 
 
+def test_a_model_swamped_by_dense_numbers_gets_a_warning(tmp_path):
+    (log := tmp_path / "big.csv").write_text("click,user,bid\n" + "0,7,1e6\n1,8,1e6\n" * 20)
+    assert "warning" in run("train", log, "--dense", "bid", "--out", tmp_path / "m").stderr
+    assert "warning" not in run("train", log, "--counts", "bid", "--out", tmp_path / "m").stderr
+
+
 def test_a_version_1_model_still_gives_its_scores(tmp_path):
     expected = np.loadtxt(FIXTURES / "scores-v1.txt")
     got = scores(FIXTURES / "model-v1", FIXTURES / "log.csv", tmp_path)

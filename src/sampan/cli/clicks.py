@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Where scoring's passes end changes no result, and short ones keep memory low and progress fine.
 SCORING_PASS_ROWS = 1 << 16
+DIVERGED_LOGLOSS = 1.0  # Always answering 0.5 scores 0.69.
 
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that `train` wrote.")]
 LogFile = Annotated[Path, Argument(metavar="FILE", help="A log with the model's columns.")]
@@ -118,12 +119,15 @@ def train(
         ):
             _report(epoch)
             if epoch.is_best:
-                kept = epoch.number
+                kept = epoch
+    if kept.train_logloss > DIVERGED_LOGLOSS:
+        say(
+            "warning: the model fits worse than a coin toss. Lower the learning rates, and put "
+            "columns of large numbers in --counts: dense ones enter the network unscaled."
+        )
     save_model(out, click_model, schema)
-    seconds = time.perf_counter() - started
-    say(
-        f"wrote {out}: {model} of epoch {kept}, {len(click_model.table):,} keys, in {seconds:.1f} s"
-    )
+    keys, seconds = len(click_model.table), time.perf_counter() - started
+    say(f"wrote {out}: {model} of epoch {kept.number}, {keys:,} keys, in {seconds:.1f} s")
 
 
 def predict(

@@ -54,6 +54,13 @@ def guess_schema(
             f"{tables[0].path}: no column is left to learn from. Besides the label, a log needs "
             "one that holds ids, counts or dense numbers."
         )
+    for table in tables:
+        present = set(map(fold, table.columns))
+        if lacking := [name for name in schema.slots + schema.dense if fold(name) not in present]:
+            raise DataError(
+                f"{table.path}: it lacks columns that {owners[fold(lacking[0])][0].path} has. Give "
+                f"the files the same columns, or leave these out: --ignore '{','.join(lacking)}'"
+            )
     return schema
 
 
