@@ -21,7 +21,15 @@ def run(*command, **options):
 def test_import_loads_no_compiler_and_neither_jobs_libraries():
     script = "import sys, sampan; print(*sys.modules)"
     loaded = set(run(sys.executable, "-c", script).split())
-    assert not loaded & {"llvmlite", "numba", "pyarrow", "tokenizers", "huggingface_hub", "torch"}
+    assert not loaded & {
+        "llvmlite",
+        "ml_dtypes",
+        "numba",
+        "pyarrow",
+        "tokenizers",
+        "huggingface_hub",
+        "torch",
+    }
 
 
 @pytest.mark.slow

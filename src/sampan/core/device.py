@@ -28,7 +28,7 @@ class Fault(NamedTuple):
 
 # Runs linked kernels in order, and stops after the first with a fault. It takes the arrays whose
 # first elements the kernels' offsets count from, the int64 words, and a number of threads.
-Program = Callable[[Sequence["Array"], HostArray, int], Fault | None]
+Program = Callable[[Sequence["Array"], bytes, int], Fault | None]
 
 
 class Device(ABC):
@@ -90,12 +90,13 @@ class Storage:
 class Array:
     """Typed elements somewhere in a storage."""
 
-    __slots__ = ("layout", "spec", "storage")
+    __slots__ = ("byte_offset", "layout", "spec", "storage")
 
     def __init__(self, storage: Storage, dtype: DType, layout: Layout) -> None:
         self.storage = storage
         self.layout = layout
         self.spec = Spec(layout.shape, dtype)
+        self.byte_offset = int(layout.offset) * dtype.bytes
 
     @classmethod
     def empty(cls, spec: Spec, device: Device) -> Array:

@@ -1,9 +1,9 @@
 """Element types, and the rule that promotes two of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -16,11 +16,15 @@ HostArray = NDArray[Any]
 class DType:
     name: str
     kind: Literal["bool", "signed", "unsigned", "float"]
-    host: np.dtype[Any]
+    bytes: int
 
-    @property
-    def bytes(self) -> int:
-        return self.host.itemsize
+    @cached_property
+    def host(self) -> np.dtype[Any]:
+        if self is bfloat16:
+            import ml_dtypes  # Takes longer to import than all the rest, and few programs need it.
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
 
     @property
     def is_float(self) -> bool:
@@ -38,19 +42,19 @@ class DType:
         return as_dtype, (self.name,)  # Dtypes are compared by identity, so copies are not made.
 
 
-boolean = DType("bool", "bool", np.dtype(np.bool_))
-int8 = DType("int8", "signed", np.dtype(np.int8))
-int16 = DType("int16", "signed", np.dtype(np.int16))
-int32 = DType("int32", "signed", np.dtype(np.int32))
-int64 = DType("int64", "signed", np.dtype(np.int64))
-uint8 = DType("uint8", "unsigned", np.dtype(np.uint8))
-uint16 = DType("uint16", "unsigned", np.dtype(np.uint16))
-uint32 = DType("uint32", "unsigned", np.dtype(np.uint32))
-uint64 = DType("uint64", "unsigned", np.dtype(np.uint64))
-bfloat16 = DType("bfloat16", "float", np.dtype(ml_dtypes.bfloat16))
-float16 = DType("float16", "float", np.dtype(np.float16))
-float32 = DType("float32", "float", np.dtype(np.float32))
-float64 = DType("float64", "float", np.dtype(np.float64))
+boolean = DType("bool", "bool", 1)
+int8 = DType("int8", "signed", 1)
+int16 = DType("int16", "signed", 2)
+int32 = DType("int32", "signed", 4)
+int64 = DType("int64", "signed", 8)
+uint8 = DType("uint8", "unsigned", 1)
+uint16 = DType("uint16", "unsigned", 2)
+uint32 = DType("uint32", "unsigned", 4)
+uint64 = DType("uint64", "unsigned", 8)
+bfloat16 = DType("bfloat16", "float", 2)
+float16 = DType("float16", "float", 2)
+float32 = DType("float32", "float", 4)
+float64 = DType("float64", "float", 8)
 
 FLOATS = (float32, float64, bfloat16, float16)
 INTEGERS = (int32, int64, int8, int16, uint8, uint16, uint32, uint64)
@@ -58,7 +62,7 @@ NUMBERS = FLOATS + INTEGERS
 EVERY = (*NUMBERS, boolean)
 INDICES = (int32, int64)
 
-_BY_HOST = {dtype.host: dtype for dtype in EVERY}
+_BY_HOST = {dtype.host: dtype for dtype in EVERY if dtype is not bfloat16}
 DTypeName = DType | DTypeLike
 
 
@@ -68,6 +72,8 @@ def as_dtype(name: DTypeName) -> DType:
     try:
         return _BY_HOST[np.dtype(name)]
     except (KeyError, TypeError):
+        if getattr(name, "__name__", str(name)) == "bfloat16":
+            return bfloat16
         raise DTypeError(f"{name} is not a tensor dtype. Use one of {EVERY}.") from None
 
 

@@ -89,7 +89,7 @@ class Op:
 
     def evaluate(self, inputs: Sequence[HostArray], dtype: DType) -> HostArray:
         """The reference, with 16-bit floats widened before and rounded once after."""
-        wide = [x.astype(as_dtype(x.dtype).wide.host, copy=False) for x in inputs]
+        wide = [x.astype(as_dtype(x.dtype).wide.host) if x.itemsize == 2 else x for x in inputs]
         with np.errstate(all="ignore"):
             return np.asarray(self.reference(*wide), dtype.host, order="C")
 

@@ -79,6 +79,11 @@ class Buffer:
     def __getitem__(self, key: Key) -> Value:
         return self.get(key)
 
+    def prefetch(self, key: Key, beyond: Index = 0) -> None:
+        """Start fetching an element, or the one `beyond` it in memory. It need not exist."""
+        offset = (self.offset(_position(key)) + beyond) * self.dtype.bytes
+        current.get().prefetch(self.memory, offset.handle)
+
     def __setitem__(self, key: Key, number: Number) -> None:
         stored, value = _stored(self.dtype), as_value(number, self.dtype.wide)
         value = (

@@ -52,6 +52,10 @@ class Emitter(ABC):
     def store(self, memory: Handle, dtype: DType, offset: Handle, value: Handle) -> None: ...
 
     @abstractmethod
+    def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
+        """A hint, which a lowering may ignore. It is no read, so it may point anywhere."""
+
+    @abstractmethod
     def variable(self, dtype: DType, uniform: bool = False) -> Accessors:
         """One made inside `lanes` has a value for each lane, unless it is `uniform`."""
 

@@ -21,6 +21,10 @@ from sampan.kernels.values import Index, Value, as_value, at_least, at_most, gre
 from sampan.ops.sparse import Push
 from sampan.ops.sparse_row import AdaGrad, Field, UpdateRule
 
+# Rows and gradients lie all over memory, and the branches below are too hard to predict for the
+# CPU to run ahead to them by itself.
+LOOKAHEAD = 12
+
 
 @kernel(Push)
 def push(op: Push, *tensors: Buffer) -> None:
@@ -36,6 +40,10 @@ def push(op: Push, *tensors: Buffer) -> None:
 
     # The first occurrence of each row does all of that row's work, so sums have one order.
     for [first] in parallel(count, cost=32):
+        coming = occurrence(first + LOOKAHEAD)
+        for buffer, position in ((table, (rows[coming].to(int64),)), (embedx_grad, coming)):
+            for column in (0, buffer.shape[-1] // 2, buffer.shape[-1] - 1):
+                buffer.prefetch((*position, column))
         own = row_at(first)
         row, inside = require_index(own, table.shape[0])
         with when(inside & ((first == 0) | (row_at(greatest(first - 1, 0)) != own))):

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from sampan.core.device import Array, Device
-from sampan.core.dtype import HostArray, uint8
+from sampan.core.dtype import uint8
 from sampan.core.size import Dim, Symbol, Values, evaluate
 from sampan.core.spec import Spec
 from sampan.graph.ir import Graph
@@ -82,7 +82,7 @@ class Segment:
             inputs[place].storage.version += 1
         return outputs
 
-    def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[HostArray, int, list[Spec]]:
+    def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[bytes, int, list[Spec]]:
         values = dict(sizes)
         largest = (max(evaluate(size, values) for size in each) for each in self._slot_sizes)
         ends = list(itertools.accumulate(size + -size % ALIGNMENT for size in largest))
@@ -92,4 +92,4 @@ class Segment:
             Spec(tuple(evaluate(dim, values) for dim in node.shape), node.spec.dtype)
             for node in self.graph.outputs
         ]
-        return numbers[self._formula] + starts[self._slot], max(ends, default=0), specs
+        return (numbers[self._formula] + starts[self._slot]).tobytes(), max(ends, default=0), specs

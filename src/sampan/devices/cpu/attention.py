@@ -5,6 +5,7 @@ Keys are taken in blocks under an online softmax, so memory does not grow with t
 """
 
 import math
+from collections.abc import Iterator
 
 from sampan.core.dtype import float32
 from sampan.devices.cpu.emitter import ELEMENTS_IN_TASK, cpu_emitter
@@ -19,6 +20,7 @@ from sampan.ops.attention import Attention
 BLOCK_KEYS = 192  # Their weights for 32 queries take 24 KiB of L1.
 QUERY_VECTORS = 2  # More would mostly be idle lanes, since most texts are short.
 GREATEST_HEAD = 512
+SQUARE = 8  # Queries and results are transposed in registers, this many by this many.
 
 
 def tuned_attention(op: Attention, *tensors: Buffer) -> None:
@@ -31,7 +33,8 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
     sequences = offsets.shape[0] - 1
     for batch, sequence, head in parallel(batches, sequences, heads, cost=ELEMENTS_IN_TASK):
         start, stop = span(offsets, sequence, tokens)
-        queries, sums = (Buffer.local(float32, size, width) for _ in range(2))
+        queries, sums = (Buffer.local(float32, size + SQUARE, width) for _ in range(2))
+        results = Buffer.local(float32, width, size + SQUARE)
         weights = Buffer.local(float32, BLOCK_KEYS, width)
         top, total, kept = (Buffer.local(float32, width) for _ in range(3))
 
@@ -78,18 +81,39 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
                     finish=keep,
                 ).run(rows)
 
+        def load_queries(first: Value) -> None:
+            for i, d, lane in _squares(width, size):
+                # Spare lanes repeat the last query.
+                own = (at_most(first + i + n, stop - 1) for n in range(SQUARE))
+                inside = d + lane < size if size % SQUARE else None
+                square = [query.get((batch, token, head, d + lane), inside) for token in own]
+                for n, vector in enumerate(cpu_emitter().transposed(square)):
+                    queries[d + n, i + lane] = vector
+
+        def store_results(first: Value, count: Index) -> None:
+            for i, d, lane in _squares(count, size):
+                share = 1 / total[i + lane]
+                square = [sums.get((d + n, i + lane), d + n < size) * share for n in range(SQUARE)]
+                for n, vector in enumerate(cpu_emitter().transposed(square)):
+                    results[i + n, d + lane] = vector
+            for i in serial(0, count):
+                for column in lanes(size):
+                    result[batch, first + i, head, column] = results[i, column]
+
         for first_query in serial(start, stop, width):
-            for i in serial(0, width):
-                token = at_most(first_query + i, stop - 1)  # Spare lanes repeat the last query.
-                for d in lanes(size):
-                    queries[d, i] = query[batch, token, head, d]
-            for lane in lanes(width):
-                top[lane], total[lane] = -math.inf, 0
+            load_queries(first_query)
+            for i in lanes(width):
+                top[i], total[i] = -math.inf, 0
             for first_key in serial(start, stop, BLOCK_KEYS):
                 count = least(stop - first_key, BLOCK_KEYS)
                 weigh(first_key, count)
                 accumulate(first_key, count)
-            for i in serial(0, least(stop - first_query, width)):
-                share = 1 / total[i]
-                for d in lanes(size):
-                    result[batch, first_query + i, head, d] = sums[d, i] * share
+            store_results(first_query, least(stop - first_query, width))
+
+
+def _squares(rows: Index, columns: int) -> Iterator[tuple[Value, Value, Value]]:
+    """The corner of each square that covers a matrix, and the lane within it."""
+    for row in serial(0, rows, SQUARE):
+        for column in serial(0, columns, SQUARE):
+            with cpu_emitter().vector(SQUARE) as lane:
+                yield row, column, lane

@@ -50,12 +50,12 @@ class CpuDevice(Device):
         return HostBuffer((values if usable else values.copy()).reshape(-1).view(np.uint8))
 
     def read(self, array: Array) -> HostArray:
-        (shape, strides, offset), dtype = array.layout, array.spec.dtype.host
+        (shape, strides, _), dtype = array.layout, array.spec.dtype.host
         if 0 in shape:
             return np.empty(shape, dtype)
         steps = [stride * dtype.itemsize for stride in strides]
         memory = array.storage.buffer.memory
-        return np.ndarray(shape, dtype, memory, offset * dtype.itemsize, steps)
+        return np.ndarray(shape, dtype, memory, array.byte_offset, steps)
 
     def write(self, array: Array, values: HostArray) -> None:
         self.read(array)[...] = values

@@ -4,7 +4,7 @@ A kernel becomes `kernel(int64* words, void** arrays, int64* error, int64 thread
 It does one task of its parallel loop; given a task of -1, it only returns how many there are.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -108,9 +108,20 @@ class LlvmEmitter(VectorArithmetic):
             self._masked("store", address, dtype, self.mask, self.spread(value))
 
     def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
-        """Start bringing a line into L2. This is no read: it never faults, wherever it points."""
-        arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]
+        arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]  # To L2.
         call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    def transposed(self, rows: Sequence[Value]) -> list[Value]:
+        """A square of vectors, transposed in registers by swapping ever smaller blocks."""
+        size, vectors = len(rows), [self.spread(row.handle) for row in rows]
+        for block in (size >> level for level in range(1, size.bit_length())):
+            for upper in (row for row in range(size) if not row & block):
+                pair = vectors[upper], vectors[upper + block]
+                picks = [size + j - block if j & block else j for j in range(size)]
+                for row, shift in ((upper, 0), (upper + block, block)):
+                    mask = ir.Constant(ir.VectorType(INT, size), [j + shift for j in picks])
+                    vectors[row] = self.builder.shuffle_vector(*pair, mask)
+        return [Value(vector, rows[0].dtype) for vector in vectors]
 
     def variable(self, dtype: DType, uniform: bool = False) -> Accessors:
         element, per_lane = scalar_type(dtype), self.width > 0 and not uniform
@@ -240,7 +251,7 @@ class LlvmEmitter(VectorArithmetic):
 
 
 def cpu_emitter() -> LlvmEmitter:
-    """For tuned kernels, which may name vector widths and prefetch."""
+    """For tuned kernels, which may name vector widths."""
     emitter = current.get()
     assert isinstance(emitter, LlvmEmitter)
     return emitter

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import struct
 import threading
 from functools import cache
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from sampan.core.system import after_fork
 from sampan.devices.cpu import compiler, isa
-from sampan.devices.cpu.scheduler import SEAT_WORDS, Pool, scheduler_source
+from sampan.devices.cpu.scheduler import SEAT_WORDS, STEP_FORMAT, Pool, scheduler_source
 
 MOST_THREADS = 1024
 
@@ -28,9 +29,8 @@ class ThreadPool:
         source, target = scheduler_source(pause), isa.choose("portable")
         work, run = (compiler.load(source, target, suffix) for suffix in ("_work", "_run"))
         self._work = ctypes.CFUNCTYPE(_word, _word, _word)(work)
-        self._run = ctypes.CFUNCTYPE(
-            _word, _word, _word, _word, _word, *[ctypes.c_void_p] * 2, _word
-        )(run)
+        pointer = ctypes.c_void_p
+        self._run = ctypes.CFUNCTYPE(_word, _word, pointer, _word, *[pointer] * 3, _word)(run)
 
         memory = np.zeros(Pool.SEATS + SEAT_WORDS * (MOST_THREADS + 1), np.int64)
         self._words = memory[-memory.ctypes.data % 64 // 8 :]
@@ -41,9 +41,8 @@ class ThreadPool:
         self._seats = 0
         self._growing = threading.Lock()
 
-    def run(
-        self, steps: int, count: int, words: int, arrays: object, error: object, threads: int
-    ) -> int:
+    def run(self, steps: bytes, words: bytes, arrays: bytes, error: object, threads: int) -> int:
+        count = len(steps) // struct.calcsize(STEP_FORMAT)
         threads = min(threads, MOST_THREADS)
         if self._seats < threads:
             self._grow(threads)

@@ -1,13 +1,11 @@
 """Kernels compiled for the CPU and strung together, to run in one native call."""
 
 import ctypes
+import struct
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-
 from sampan.core.device import Array, Fault
-from sampan.core.dtype import HostArray
 from sampan.core.op import Op
 from sampan.devices.cpu import compiler
 from sampan.devices.cpu.attention import tuned_attention
@@ -15,7 +13,7 @@ from sampan.devices.cpu.emitter import LlvmEmitter
 from sampan.devices.cpu.isa import Isa
 from sampan.devices.cpu.matmul import tuned_matmul
 from sampan.devices.cpu.pool import shared_pool
-from sampan.devices.cpu.scheduler import ERROR_WORDS
+from sampan.devices.cpu.scheduler import ERROR_WORDS, STEP_FORMAT
 from sampan.kernels.assembly import assemble
 from sampan.kernels.registry import KernelFunction
 from sampan.kernels.signature import Kernel
@@ -39,17 +37,12 @@ def kernel_address(kernel: Kernel, isa: Isa) -> int:
 class CpuProgram:
     def __init__(self, steps: Sequence[tuple[Kernel, int]], isa: Isa) -> None:
         entries = [(kernel_address(kernel, isa), first_word) for kernel, first_word in steps]
-        self._steps = np.array(entries, np.int64)
-        self._address = self._steps.ctypes.data
+        self._steps = b"".join(struct.pack(STEP_FORMAT, *entry) for entry in entries)
 
-    def __call__(self, arrays: Sequence[Array], words: HostArray, threads: int) -> Fault | None:
+    def __call__(self, arrays: Sequence[Array], words: bytes, threads: int) -> Fault | None:
         buffers = [array.storage.buffer for array in arrays]  # Held until the call is over.
-        starts = [
-            buffer.address + array.layout.offset * array.spec.dtype.bytes
-            for buffer, array in zip(buffers, arrays, strict=True)
-        ]
-        pointers, error = (ctypes.c_int64 * len(starts))(*starts), (ctypes.c_int64 * ERROR_WORDS)()
-        step = shared_pool().run(
-            self._address, len(self._steps), words.ctypes.data, pointers, error, threads
-        )
+        starts = [b.address + array.byte_offset for b, array in zip(buffers, arrays, strict=True)]
+        error = (ctypes.c_int64 * ERROR_WORDS)()
+        pointers = struct.pack(f"{len(starts)}P", *starts)
+        step = shared_pool().run(self._steps, words, pointers, error, threads)
         return None if step < 0 else Fault(step, error[0] - 1, error[1], error[2])

@@ -18,6 +18,7 @@ from sampan.devices.cpu.vectors import INT, POINTER, WORD, call
 # Long enough to bridge the Python between two calls of a plan: a pause is 10 to 50 nanoseconds.
 SPINS = 20_000
 ERROR_WORDS = 3
+STEP_FORMAT = "2q"  # A kernel's address, and the position of its first word.
 
 
 class Pool(IntEnum):
@@ -159,10 +160,7 @@ def scheduler_source(pause: str | None) -> str:
 
 
 def _emit_run(module: Any, pause: str | None) -> None:
-    """run(pool, steps, count, words, arrays, error, threads): the step that faulted, or -1.
-
-    A step is two words: its kernel's address, and the position of its first word.
-    """
+    """run(pool, steps, count, words, arrays, error, threads): the step that faulted, or -1."""
     run = _Function(module, ENTRY + "_run", POINTER, WORD, POINTER, POINTER, POINTER, WORD)
     steps, count, words, arrays, error, threads = run.arguments
     builder = run.builder
