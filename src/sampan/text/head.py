@@ -33,10 +33,10 @@ class Dense(nn.Layer):
         self.activation = activation
 
     def forward(self, vectors: Tensor) -> Tensor:
-        vectors = self.linear(vectors)
+        output: Tensor = self.linear(vectors)
         if self.activation is not None:
-            vectors = self.activation(vectors)
-        return vectors
+            output = self.activation(output)
+        return output
 
     def __str__(self) -> str:
         return f"dense layer of width {self.linear.weight.shape[1]}"

@@ -48,8 +48,8 @@ class SelfAttention(nn.Layer):
         )
         scores = ops.matmul(query, key, transpose_y=True) * self.head_size**-0.5
         context = ops.matmul(functional.softmax(scores + bias), value)
-        hidden = self.output(context.transpose([0, 2, 1, 3]).flatten(2))
-        return hidden
+        attended: Tensor = self.output(context.transpose([0, 2, 1, 3]).flatten(2))
+        return attended
 
 
 class Block(nn.Layer):
@@ -67,8 +67,8 @@ class Block(nn.Layer):
 
     def forward(self, hidden: Tensor, bias: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.attention(hidden, bias))
-        hidden = self.output_norm(hidden + self.narrow(self.activation(self.widen(hidden))))
-        return hidden
+        output: Tensor = self.output_norm(hidden + self.narrow(self.activation(self.widen(hidden))))
+        return output
 
 
 class Bert(nn.Layer):
