@@ -15,7 +15,7 @@ STEPS = 20_000_000
 def _source(lanes: int) -> str:
     vector = f"<{lanes} x float>"
     fma = f"{vector} @llvm.fmuladd.v{lanes}f32"
-    sums = range(SUMS)
+    sums, factor = range(SUMS), f"{vector} %first{SUMS}"
     return "\n".join(
         [
             f"declare {fma}({vector}, {vector}, {vector})",
@@ -26,10 +26,7 @@ def _source(lanes: int) -> str:
             "loop:",
             "%step = phi i64 [0, %start], [%next, %loop]",
             *(f"%old{i} = phi {vector} [%first{i}, %start], [%new{i}, %loop]" for i in sums),
-            *(
-                f"%new{i} = call {fma}({vector} %first{SUMS}, {vector} %first{SUMS}, {vector} %old{i})"
-                for i in sums
-            ),
+            *(f"%new{i} = call {fma}({factor}, {factor}, {vector} %old{i})" for i in sums),
             "%next = add i64 %step, 1",
             f"%more = icmp ult i64 %next, {STEPS}",
             "br i1 %more, label %loop, label %end",

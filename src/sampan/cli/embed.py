@@ -8,8 +8,8 @@ from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
 
+from sampan.cli.output import check_output
 from sampan.cli.progress import progress, say
-from sampan.core.errors import DataError
 from sampan.core.system import atomic_write
 
 _AS_SAVED = "the model's own"
@@ -57,7 +57,7 @@ def embed(
     # Meet a wrong path or column now, not after a download.
     chunks = read_texts(source, column)
     texts = chain(next(chunks, []), chain.from_iterable(chunks))
-    _check_output(out, source)
+    check_output(out, source)
 
     encoder = Encoder.from_pretrained(
         model,
@@ -78,15 +78,6 @@ def embed(
         _write_header(file, rows, encoder.dimension)
     say(f"truncated: {truncated:,} of {rows:,} texts")
     say(f"wrote {out}: {rows:,} x {encoder.dimension}, in {time.perf_counter() - started:.1f} s")
-
-
-def _check_output(out: Path, source: Path) -> None:
-    if not out.parent.is_dir():
-        raise DataError(f"{out}: there is no folder {out.parent}. Make it, or change --out.")
-    if out.exists() and not out.is_file():
-        raise DataError(f"{out}: this is a folder or a device. Give --out a file's name.")
-    if out.exists() and out.samefile(source):
-        raise DataError(f"{out}: this is the input, which would be lost. Change --out.")
 
 
 def _write_header(file: BinaryIO, rows: int, width: int) -> None:

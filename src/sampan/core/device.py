@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sampan.runtime.weights import PackedWeight
 
 Buffer = Any  # A device's handle to its bytes. Nothing outside the device looks into one.
+Table = Any  # Where some arrays start, as the device's programs want to be told.
 
 
 class Fault(NamedTuple):
@@ -26,9 +27,9 @@ class Fault(NamedTuple):
     limit: int
 
 
-# Runs linked kernels in order, and stops after the first with a fault. It takes the arrays whose
-# first elements the kernels' offsets count from, the int64 words, and a number of threads.
-Program = Callable[[Sequence["Array"], bytes, int], Fault | None]
+# Runs linked kernels in order, and stops after the first with a fault. It takes tables that, end
+# to end, hold the arrays which the kernels number; the int64 words; and a number of threads.
+Program = Callable[[Sequence[Table], bytes, int], Fault | None]
 
 
 class Device(ABC):
@@ -50,6 +51,10 @@ class Device(ABC):
     @abstractmethod
     def write(self, array: Array, values: HostArray) -> None:
         """Overwrite the array's elements."""
+
+    @abstractmethod
+    def table(self, arrays: Sequence[Array]) -> Table:
+        """It keeps the arrays' present buffers alive."""
 
     @abstractmethod
     def link(self, steps: Sequence[tuple[Kernel, int]]) -> Program:

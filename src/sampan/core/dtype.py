@@ -1,5 +1,6 @@
 """Element types, and the rule that promotes two of them."""
 
+import importlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -21,9 +22,8 @@ class DType:
     @cached_property
     def host(self) -> np.dtype[Any]:
         if self is bfloat16:
-            import ml_dtypes  # Takes longer to import than all the rest, and few programs need it.
-
-            return np.dtype(ml_dtypes.bfloat16)
+            # It teaches NumPy the name. It takes longer to import than all the rest, so it waits.
+            importlib.import_module("ml_dtypes")
         return np.dtype(self.name)
 
     @property

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,22 +19,40 @@ class Mode(threading.local):
     capture: Capture | None = None
     threads: int | None = None
 
+    def __init__(self) -> None:
+        self.earlier: list[object] = []
+
 
 mode = Mode()
 
 
-@contextmanager
-def changed(setting: str, value: object) -> Iterator[None]:
-    before = getattr(mode, setting)
-    setattr(mode, setting, value)
-    try:
-        yield
-    finally:
-        setattr(mode, setting, before)
+class changed(ContextDecorator):
+    """A setting of the mode, for a block or for each call of a function."""
+
+    def __init__(self, setting: str, value: object) -> None:
+        self.setting, self.value = setting, value
+
+    def __enter__(self) -> None:
+        mode.earlier.append(getattr(mode, self.setting))
+        setattr(mode, self.setting, self.value)
+
+    def __exit__(self, *_: object) -> None:
+        setattr(mode, self.setting, mode.earlier.pop())
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+def no_grad() -> changed:
     """Record no gradients in this block. Also a decorator: `@no_grad()`."""
-    with changed("records_gradients", False):
-        yield
+    return changed("records_gradients", False)
+
+
+class Edits:
+    """Marks the latest edit, in any thread, of a kind that may outdate a captured graph.
+
+    While the mark stands, a call need not look at each layer and weight that it depends on.
+    """
+
+    latest = object()
+
+    @classmethod
+    def note(cls) -> None:
+        cls.latest = object()

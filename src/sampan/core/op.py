@@ -114,8 +114,7 @@ class Op:
         result = Tensor(source)
         recorded = mode.records_gradients and spec.dtype.is_float
         if recorded and not all(x.stop_gradient for x in inputs):
-            result.origin = Origin(self, inputs, result)
-            result.stop_gradient = False
+            result._made_by(Origin(self, inputs, result))
         return result
 
     def run(self, inputs: Sequence[Array], spec: Spec) -> Array:

@@ -11,7 +11,7 @@ from sampan.core.device import DEVICES, Array, current_device
 from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype, float32, float64
 from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_location
 from sampan.core.methods import TensorMethods
-from sampan.core.mode import CannotCapture, mode
+from sampan.core.mode import CannotCapture, Edits, mode
 from sampan.core.size import Dim
 from sampan.core.spec import Spec
 
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 
 class Tensor(TensorMethods):
-    __slots__ = ("__weakref__", "_grad", "origin", "source", "stop_gradient")
+    __slots__ = ("__weakref__", "_grad", "_stop_gradient", "origin", "source")
     __array_priority__ = 100  # So that `ndarray + tensor` is ours to compute.
 
     def __init__(self, source: Array | Node, stop_gradient: bool = True) -> None:
         self.source = source
-        self.stop_gradient = stop_gradient
+        self._stop_gradient = stop_gradient
         self.origin: Origin | None = None
         self._grad: Tensor | None = None
 
@@ -46,6 +46,19 @@ class Tensor(TensorMethods):
     @property
     def ndim(self) -> int:
         return len(self.source.spec.shape)
+
+    @property
+    def stop_gradient(self) -> bool:
+        return self._stop_gradient
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self._stop_gradient = stop
+        Edits.note()
+
+    def _made_by(self, origin: Origin) -> None:
+        """Make this new tensor the result of a call that takes gradients."""
+        self.origin, self._stop_gradient = origin, False
 
     @property
     def is_leaf(self) -> bool:
@@ -88,7 +101,7 @@ class Tensor(TensorMethods):
     def set_value(self, value: Tensor | HostArray) -> None:
         """Overwrite the elements in place with others of the same shape and dtype."""
         if not isinstance(value, Tensor):
-            value = Tensor(Array.adopt(np.asarray(value)))
+            value = shared_tensor(np.asarray(value))
         if value.spec != self.spec:
             error = ShapeError if value.dtype is self.dtype else DTypeError
             raise error(
@@ -159,6 +172,11 @@ class Parameter(Tensor):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
+
+
+def shared_tensor(values: HostArray) -> Tensor:
+    """A tensor that on the CPU may be `values` itself, for inputs that are not worth a copy."""
+    return Tensor(Array.adopt(values))
 
 
 def to_tensor(

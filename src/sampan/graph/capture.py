@@ -83,8 +83,7 @@ class Capture:
         if source not in self.state:
             strides = None if source.layout.is_dense else source.layout.strides
             self.state[source] = self.input(source.spec, strides)
-        if isinstance(tensor, Parameter) or not tensor.stop_gradient:
-            self.depend_on(tensor, "stop_gradient")
+        self.depend_on(tensor, "stop_gradient")
         if isinstance(tensor, Parameter):
             self.weights.add(self.state[source])
         return self.state[source]

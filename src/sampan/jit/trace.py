@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sampan.core.autograd import Origin, leaf_gradients
 from sampan.core.device import Array, current_device
-from sampan.core.mode import CannotCapture, changed, no_grad
+from sampan.core.mode import CannotCapture, Edits, changed, no_grad
 from sampan.core.op import Gradients, Op
 from sampan.core.size import evaluate
 from sampan.core.spec import Spec
@@ -21,7 +21,7 @@ def is_tensor(value: object) -> bool:
 
 
 class Trace:
-    """The graph's inputs are the arguments, then the state, then gradients that state came with."""
+    """The graph's inputs are the arguments, then gradients that state came with, then state."""
 
     def __init__(
         self,
@@ -52,14 +52,20 @@ class Trace:
         capture.scope.is_open = False
 
         self.scope, self.attributes = capture.scope, list(capture.attributes.values())
+        self._checked: object = None
         self.gradients_read = {x: node is not None for x, node in capture.gradients_read.items()}
         self.state = list(capture.state)
-        inputs = [*capture.arguments, *capture.state.values()]
-        inputs += filter(None, capture.gradients_read.values())
+        inputs = [*capture.arguments, *filter(None, capture.gradients_read.values())]
+        inputs += capture.state.values()
         for node in (*inputs, *(upstream for upstream, _ in backwards.values())):
             node.spec = node.spec.settled()
         self.written = [place for place, node in enumerate(inputs) if node in capture.updates]
+        self.written_arguments = [place for place in self.written if place < len(arguments)]
         storages = [array.storage for array in self.state]
+        self.storages = set(storages)
+        self.written_storages = {
+            x.storage for x, n in capture.state.items() if n in capture.updates
+        }
         shared = {
             node for array, node in capture.state.items() if storages.count(array.storage) > 1
         }
@@ -88,9 +94,10 @@ class Trace:
 
     def is_current(self) -> bool:
         """Whether the layers and tensors that the function read are as they were."""
-        for owner, name, value in self.attributes:
-            if getattr(owner, name) != value:
+        if self._checked is not (latest := Edits.latest):
+            if any(getattr(owner, name) != value for owner, name, value in self.attributes):
                 return False
+            self._checked = latest
         return all((x.grad is not None) == had for x, had in self.gradients_read.items())
 
     def aliases(self, arguments: Sequence[Tensor]) -> bool:
@@ -98,32 +105,30 @@ class Trace:
         if not self.written:
             return False
         storages = [x.array.storage for x in arguments]
-        every = storages + [array.storage for array in self.state]
-        return any(
-            every[place] in storages and every.count(every[place]) > 1 for place in self.written
-        )
+        written = (storages[place] for place in self.written_arguments)
+        shared = any(x in self.storages or storages.count(x) > 1 for x in written)
+        return shared or not self.written_storages.isdisjoint(storages)
 
     def __call__(self, arguments: Sequence[Tensor]) -> Tree:
         given = [x.array for x in arguments]
-        arrays = [*map(_dense, given), *self.state]
+        arrays = [*map(_dense, given)]
         arrays += [_dense(x.grad.array) for x in self.gradients_read if x.grad is not None]
-        before = list(arrays)
         if self.backwards:  # They run the forward pass again, so they need state as it was.
+            before = [*arrays, *self.state]
             for place in self.written:
-                before[place] = Tensor(arrays[place]).clone().array
+                before[place] = Tensor(before[place]).clone().array
 
         outputs = iter(self.plan(arrays))
         results = [Tensor(next(outputs)) for _ in range(self.results)]
         for tensor, is_set in self.gradients.items():
             tensor.grad = Tensor(next(outputs)) if is_set else None
-        for place in self.written:
-            if place < len(given) and arrays[place] is not given[place]:
+        for place in self.written_arguments:
+            if arrays[place] is not given[place]:
                 given[place].write(arrays[place].read())
         for place, backward in self.backwards.items():
             leaves = [arguments[x] if isinstance(x, int) else x for x in backward.leaves]
             result = results[place]
-            result.origin = Origin(backward, [*leaves, *map(Tensor, before)], result)
-            result.stop_gradient = False
+            result._made_by(Origin(backward, [*leaves, *map(Tensor, before)], result))
         return unflatten(self.structure, iter(results))
 
 

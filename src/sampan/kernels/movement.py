@@ -10,6 +10,7 @@ from sampan.kernels.loops import (
     Position,
     Variable,
     inner_axis,
+    is_one,
     lanes,
     parallel,
     pieces,
@@ -73,6 +74,13 @@ def unslice(op: Unslice, position: Position, x: Buffer) -> Value:
 @kernel(Gather)
 def gather(op: Gather, position: Position, table: Buffer, indices: Buffer) -> Value:
     rank = len(indices.shape)
+    if rank and not all(map(is_one, table.shape[1:])):
+        # Rows may be anywhere in memory, so ask early for one that is coming.
+        axis = next((axis for axis, dim in enumerate(indices.shape) if not is_one(dim)), 0)
+        ahead = as_value(position[axis] + (8 if axis == rank - 1 else 1))
+        coming = (*position[:axis], ahead, *position[axis + 1 : rank])
+        row = indices.get(coming, ahead < indices.shape[axis]).to(int64)
+        table.prefetch((row, *position[rank:]))
     row, inside = require_index(indices[position[:rank]], table.shape[0])
     return table.get((row, *position[rank:]), inside)
 

@@ -9,7 +9,7 @@ import numpy as np
 from sampan.core.device import Array
 from sampan.core.dtype import DTypeName, as_dtype
 from sampan.core.errors import ShapeError, caller_location
-from sampan.core.mode import mode
+from sampan.core.mode import Edits, mode
 from sampan.core.tensor import Parameter, Tensor
 from sampan.nn.initializer import Constant, Initializer, XavierUniform, initial_values
 
@@ -47,6 +47,7 @@ class Layer:
         vars(self)[name] = value
         if name != "training" and not mode.capture:
             vars(self)["revision"] = self.revision + 1
+        Edits.note()
 
     def create_parameter(
         self,

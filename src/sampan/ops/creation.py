@@ -7,7 +7,6 @@ from dataclasses import field
 
 import numpy as np
 
-from sampan.core.device import Array
 from sampan.core.dtype import (
     NUMBERS,
     DType,
@@ -24,7 +23,7 @@ from sampan.core.op import Form, Op
 from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, Size, example, settle
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops.samples import SHAPES, Draw, Sample
 
 
@@ -155,7 +154,7 @@ def scalar(value: float | Size, dtype: DType) -> Tensor:
         rounded = np.asarray(value, dtype.host)
     # In a graph the number is a literal that rewrites can see. Eagerly it is data, so that each
     # new number does not compile a new kernel.
-    return Full((), dtype, rounded.item())() if mode.capture else Tensor(Array.adopt(rounded))
+    return Full((), dtype, rounded.item())() if mode.capture else shared_tensor(rounded)
 
 
 def full(shape: Sequence[Dim], fill_value: float, dtype: DTypeName | None = None) -> Tensor:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from sampan import jit
-from sampan.core.device import Array
 from sampan.core.dtype import HostArray
 from sampan.core.mode import no_grad
 from sampan.core.random import seeded
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops.checks import require_finite
 from sampan.ops.sparse import pull
 from sampan.ranking.metrics import Metrics, MetricSums
@@ -69,8 +68,3 @@ class ClickModel:
         pulled = pull(table, rows)
         outputs = self.network({"embed_w": pulled.embed_w, "embedx": pulled.embedx, "dense": dense})
         return require_finite(outputs["probability"], "a probability")
-
-
-def shared_tensor(values: HostArray) -> Tensor:
-    """A tensor that on the CPU is `values` itself: a pass is too large to copy without need."""
-    return Tensor(Array.adopt(values))

@@ -11,13 +11,13 @@ import numpy as np
 
 from sampan import jit, ops
 from sampan.core.dtype import HostArray
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops.checks import require_finite
 from sampan.ops.sparse import pull, push
 from sampan.ops.sparse_row import AdaGrad, UpdateRule
 from sampan.optimizer import Adam
 from sampan.ranking.metrics import Metrics
-from sampan.ranking.model import ClickModel, OnRows, shared_tensor
+from sampan.ranking.model import ClickModel, OnRows
 from sampan.ranking.passes import Pass
 from sampan.ranking.settings import Settings
 from sampan.static import InputSpec

@@ -10,11 +10,11 @@ from sampan.graph.rewrites import optimise
 from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.graph.rewrites.products import pack_right_operands
 from sampan.runtime.segment import Segment
-from sampan.runtime.weights import fold_packing
+from sampan.runtime.weights import Resident, fold_packing
 
 
 class Plan:
-    """Call it with an array for each of the graph's inputs. Several threads may, at once."""
+    """Call it with an array for each input that is not state. Several threads may, at once."""
 
     def __init__(
         self,
@@ -23,9 +23,12 @@ class Plan:
         state: Mapping[Node, Array] | None = None,
         generic: bool = False,
     ) -> None:
-        """`state` has the arrays of the frozen inputs. If `generic`, no size is compiled in."""
+        """`state` has the arrays of the graph's last inputs. If `generic`, no size is fixed."""
         graph = apply_rewrites(optimise(graph), [pack_right_operands(device.panel_width)])
-        self.graph, self.weights = fold_packing(graph, state or {})
+        self.graph, packed = fold_packing(graph, state or {})
+        self.weights = list(packed.values())
+        self._state = dict(state or {})
+        residents: dict[Node, Resident] = {**self._state, **packed}
         self.device = device
         self.parts: list[Segment | Node] = []
         known = list(self.graph.inputs)
@@ -34,16 +37,20 @@ class Plan:
                 continue
             if before := ancestors(node.inputs, set(known)):
                 read_later = [x for x in before if not set(before).issuperset(self.graph.users[x])]
-                self.parts.append(Segment(Graph(list(known), read_later), device, generic))
+                self.parts.append(
+                    Segment(Graph(list(known), read_later), device, residents, generic)
+                )
                 known += read_later
             self.parts.append(node)
             known.append(node)
         last = Graph(known, self.graph.outputs, self.graph.updates)
-        self.parts.append(Segment(last, device, generic))
-        self._place = {node: place for place, node in enumerate(known)}
+        self.parts.append(Segment(last, device, residents, generic))
+        self._place = {
+            node: place for place, node in enumerate(x for x in known if x not in residents)
+        }
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        arrays = [*inputs, *[weight.panels for weight in self.weights]]
+        arrays = list(inputs)
         sizes: dict[Symbol, int] = {
             symbol: int(arrays[place].spec.shape[axis])
             for symbol, (place, axis) in self.graph.symbols.items()
@@ -54,7 +61,7 @@ class Plan:
             if isinstance(part, Segment):
                 results = part(arrays, sizes)
                 continue
-            read = [arrays[self._place[x]].read() for x in part.inputs]
+            read = [(self._state.get(x) or arrays[self._place[x]]).read() for x in part.inputs]
             values = part.op.evaluate(read, part.spec.dtype)
             results = [Array.adopt(values, self.device)]
             for dim, size in zip(part.shape, values.shape, strict=True):

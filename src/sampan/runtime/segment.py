@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,11 +11,12 @@ from sampan.core.device import Array, Device
 from sampan.core.dtype import uint8
 from sampan.core.size import Dim, Symbol, Values, evaluate
 from sampan.core.spec import Spec
-from sampan.graph.ir import Graph
+from sampan.graph.ir import Graph, Node
 from sampan.graph.memory import assign_slots
 from sampan.graph.schedule import schedule
 from sampan.runtime import threads
 from sampan.runtime.lowering import Word, lower
+from sampan.runtime.weights import Resident, Residents
 
 ALIGNMENT = 64
 REMEMBERED_SIZES = 256
@@ -38,17 +39,25 @@ _arenas = _Arenas()
 
 
 class Segment:
-    """A graph compiled to one native call. It takes an array for each of the graph's inputs."""
+    """A graph compiled to one native call. It takes an array for each input not in `state`."""
 
-    def __init__(self, graph: Graph, device: Device, generic: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, device: Device, state: Mapping[Node, Resident], generic: bool
+    ) -> None:
         plan = schedule(graph)
         self.graph, self.device, self.steps = plan.graph, device, plan.steps
         places = plan.places
         touched = {places[x].owner for step in self.steps for x in (*step.operands, *step.results)}
-        self._read = [place for place, node in enumerate(graph.inputs) if node in touched]
-        self._written = [place for place, node in enumerate(graph.inputs) if node in graph.updates]
-        external = [graph.inputs[place] for place in self._read]
-        external += (places[node].owner for node in self.graph.outputs)
+        given = [node for node in graph.inputs if node not in state]
+        resident = [node for node in state if node in touched]
+        self._read = [place for place, node in enumerate(given) if node in touched]
+        self._written = [place for place, node in enumerate(given) if node in graph.updates]
+        self._written_state = [
+            x for n, x in state.items() if n in graph.updates and isinstance(x, Array)
+        ]
+        self._residents = Residents(device, [state[node] for node in resident])
+        external = [given[place] for place in self._read]
+        external += (*(places[node].owner for node in self.graph.outputs), *resident)
         arrays = {node: number for number, node in enumerate(external, 1)}
         self.slots = assign_slots(plan, arrays)
         slot_of = {node: slot for slot, tenants in enumerate(self.slots) for node in tenants}
@@ -71,15 +80,16 @@ class Segment:
 
     def __call__(self, inputs: Sequence[Array], sizes: Values) -> list[Array]:
         words, arena_size, specs = self._bound(tuple(sizes.items()))
+        residents = self._residents.table()
         outputs = [Array.empty(spec, self.device) for spec in specs]
         arena = _arenas.of(self.device, arena_size)
         arrays = [arena, *[inputs[place] for place in self._read], *outputs]
-        if fault := self._program(arrays, words, threads.count()):
+        if fault := self._program((self.device.table(arrays), residents), words, threads.count()):
             node = self.steps[fault.step].members[fault.member]
             error = node.op.fault(fault.value, fault.limit)
             raise node.op.blame(error, node.location) if node.location else error
-        for place in self._written:
-            inputs[place].storage.version += 1
+        for array in (*[inputs[place] for place in self._written], *self._written_state):
+            array.storage.version += 1
         return outputs
 
     def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[bytes, int, list[Spec]]:

@@ -1,11 +1,13 @@
 """Frozen weights, packed once. While they are packed, that is their only copy."""
 
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from sampan.core.device import Array
+from sampan.core.device import Array, Device, Table
 from sampan.core.system import hold_across_fork
 from sampan.graph.ir import Graph, Input, Node
 from sampan.graph.rewrites.products import frozen_weight
@@ -14,6 +16,30 @@ from sampan.ops.slicing import Concat
 
 _lock = threading.RLock()
 hold_across_fork(_lock)
+
+
+class Residents:
+    """The table of a plan's state. It is made again only after some weight has changed buffers."""
+
+    _every: ClassVar[weakref.WeakSet["Residents"]] = weakref.WeakSet()
+
+    def __init__(self, device: Device, sources: Sequence["Resident"]) -> None:
+        self._device, self._sources = device, sources
+        self._table: Table | None = None
+
+    def table(self) -> Table:
+        if (table := self._table) is None:
+            with _lock:
+                arrays = [x if isinstance(x, Array) else x.panels() for x in self._sources]
+                table = self._table = self._device.table(arrays)
+                self._every.add(self)
+        return table
+
+    @classmethod
+    def forget(cls) -> None:
+        for residents in cls._every:
+            residents._table = None
+        cls._every.clear()
 
 
 class PackedWeight:
@@ -31,12 +57,10 @@ class PackedWeight:
             return known
         return cls(parts, op)
 
-    @property
     def panels(self) -> Array:
-        if (panels := self._panels) is not None:
-            return panels
         with _lock:
             if self._panels is None:
+                Residents.forget()
                 values = self.op.reference(np.concatenate([x.read() for x in self.parts], axis=1))
                 spec = self.op.infer(self.parts[0].spec)
                 panels = Array.empty(spec, self.parts[0].storage.device)
@@ -50,6 +74,7 @@ class PackedWeight:
         with _lock:
             if self._panels is None:
                 return
+            Residents.forget()
             columns, start = unpack(self._panels.read()), 0
             for part in self.parts:
                 storage, stop = part.storage, start + int(part.spec.shape[1])
@@ -60,14 +85,19 @@ class PackedWeight:
             self._panels = None
 
 
+Resident = Array | PackedWeight
+
+
 def _identity(parts: Sequence[Array]) -> list[object]:
     return [(part.storage, part.layout) for part in parts]
 
 
-def fold_packing(graph: Graph, state: Mapping[Node, Array]) -> tuple[Graph, list[PackedWeight]]:
+def fold_packing(
+    graph: Graph, state: Mapping[Node, Array]
+) -> tuple[Graph, dict[Node, PackedWeight]]:
     """Replace each packing of frozen weights by a new input, after the graph's others."""
     inputs: dict[Node, Node] = {}
-    weights = []
+    weights = {}
     for node in graph.nodes:
         if not isinstance(node.op, Pack):
             continue
@@ -76,7 +106,7 @@ def fold_packing(graph: Graph, state: Mapping[Node, Array]) -> tuple[Graph, list
         parts = [_as_array(x, graph, state) for x in (matrix.inputs if joined else [matrix])]
         if all(parts):
             inputs[node] = Node(Input(), (), node.spec)
-            weights.append(PackedWeight.of([part for part in parts if part], node.op))
+            weights[inputs[node]] = PackedWeight.of([part for part in parts if part], node.op)
     widened = Graph([*graph.inputs, *inputs.values()], graph.outputs, graph.updates)
     return widened.replaced(inputs), weights
 

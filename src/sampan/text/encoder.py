@@ -12,7 +12,7 @@ from sampan import jit
 from sampan.core.errors import DataError, ModelError, UnsupportedError
 from sampan.core.mode import no_grad
 from sampan.core.system import usable_cpus
-from sampan.core.tensor import Tensor, to_tensor
+from sampan.core.tensor import Tensor, shared_tensor
 from sampan.runtime.threads import limit
 from sampan.static import InputSpec
 from sampan.text.batches import Batcher
@@ -136,8 +136,8 @@ class Encoder:
         self, function: jit.StaticFunction, *arrays: NDArray[np.generic]
     ) -> NDArray[np.float32]:
         with no_grad(), limit(self._threads):
-            result: Tensor = function(*map(to_tensor, arrays))
-        return result.numpy()
+            result: Tensor = function(*map(shared_tensor, arrays))
+        return result.array.read()  # Nothing else has this memory, so it needs no copy.
 
     def __str__(self) -> str:
         """The model and the choices in force, a line each."""

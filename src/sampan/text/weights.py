@@ -3,18 +3,18 @@
 import logging
 import re
 
-import ml_dtypes  # noqa: F401 - Teaches NumPy the "bfloat16" that safetensors asks it for.
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from sampan import nn
+from sampan.core.dtype import bfloat16, float16, float32, float64
 from sampan.core.errors import ModelError
 from sampan.core.size import Dim
 from sampan.text.files import ModelFiles, damaged
 from sampan.text.network import Bert
 
-_FLOATS = ("F32", "F16", "BF16", "F64")
+_FLOATS = {"F32": float32, "F16": float16, "BF16": bfloat16, "F64": float64}
 _log = logging.getLogger(__name__)
 
 
@@ -64,7 +64,9 @@ class Weights:
                     f"{self.path}: {stored!r} has shape {header.get_shape()}, but config.json "
                     f"calls for {shape}. Check that the two files come from the same model."
                 )
-            return np.asarray(file.get_tensor(stored), np.float32)
+            # Asking for `host` first teaches NumPy the bfloat16 that safetensors wants from it.
+            dtype = _FLOATS[header.get_dtype()].host
+            return np.asarray(file.get_tensor(stored), dtype).astype(np.float32, copy=False)
 
 
 def fill_bert(network: Bert, weights: Weights) -> None:

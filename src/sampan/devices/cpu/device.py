@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
+import struct
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,18 +18,21 @@ if TYPE_CHECKING:
     from sampan.kernels.signature import Kernel
 
 CACHE_LINE = 64
+_Start = ctypes.c_char * 0
 
 
-class HostBuffer:
-    def __init__(self, memory: HostArray) -> None:
-        self.memory = memory
+class HostTable(NamedTuple):
+    addresses: bytes
+    buffers: list[HostArray]
 
-    @cached_property
-    def address(self) -> int:
-        return self.memory.ctypes.data
+
+def _address(memory: HostArray) -> int:
+    return ctypes.addressof(_Start.from_buffer(memory.data))  # Far quicker than `memory.ctypes`.
 
 
 class CpuDevice(Device):
+    """Its buffers are NumPy arrays of bytes."""
+
     name = "cpu"
     is_host = True
 
@@ -40,25 +45,29 @@ class CpuDevice(Device):
 
         return choose(self._isa_name)
 
-    def allocate(self, size: int) -> HostBuffer:
+    def allocate(self, size: int) -> HostArray:
         memory = np.empty(size + CACHE_LINE, np.uint8)
-        start = -memory.ctypes.data % CACHE_LINE
-        return HostBuffer(memory[start : start + size])
+        start = -_address(memory) % CACHE_LINE
+        return memory[start : start + size]
 
-    def upload(self, values: HostArray) -> HostBuffer:
+    def upload(self, values: HostArray) -> HostArray:
         usable = values.flags.c_contiguous and values.flags.aligned and values.flags.writeable
-        return HostBuffer((values if usable else values.copy()).reshape(-1).view(np.uint8))
+        return (values if usable else values.copy()).reshape(-1).view(np.uint8)
 
     def read(self, array: Array) -> HostArray:
         (shape, strides, _), dtype = array.layout, array.spec.dtype.host
         if 0 in shape:
             return np.empty(shape, dtype)
         steps = [stride * dtype.itemsize for stride in strides]
-        memory = array.storage.buffer.memory
-        return np.ndarray(shape, dtype, memory, array.byte_offset, steps)
+        return np.ndarray(shape, dtype, array.storage.buffer, array.byte_offset, steps)
 
     def write(self, array: Array, values: HostArray) -> None:
         self.read(array)[...] = values
+
+    def table(self, arrays: Sequence[Array]) -> HostTable:
+        buffers = [array.storage.buffer for array in arrays]
+        starts = [_address(b) + array.byte_offset for b, array in zip(buffers, arrays, strict=True)]
+        return HostTable(struct.pack(f"{len(starts)}P", *starts), buffers)
 
     def link(self, steps: Sequence[tuple[Kernel, int]]) -> Program:
         from sampan.devices.cpu.program import CpuProgram

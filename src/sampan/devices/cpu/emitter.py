@@ -108,6 +108,8 @@ class LlvmEmitter(VectorArithmetic):
             self._masked("store", address, dtype, self.mask, self.spread(value))
 
     def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
+        if varies(byte_offset):  # The first lane stands for all.
+            byte_offset = self.builder.extract_element(self.spread(byte_offset), INT(0))
         arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]  # To L2.
         call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 

@@ -109,7 +109,7 @@ def _sweep(
             right=lambda k, j: panels[(*block.batch, panel, block.start + k, j)],
             initial=lambda i, j: sums.get((first + i, column + j), as_value(block.start) > 0),
             finish=keep,
-            each_step=prefetch,
+            prefetch=prefetch,
         ).run(rows)
 
 

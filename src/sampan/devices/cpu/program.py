@@ -5,10 +5,11 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
-from sampan.core.device import Array, Fault
+from sampan.core.device import Fault
 from sampan.core.op import Op
 from sampan.devices.cpu import compiler
 from sampan.devices.cpu.attention import tuned_attention
+from sampan.devices.cpu.device import HostTable
 from sampan.devices.cpu.emitter import LlvmEmitter
 from sampan.devices.cpu.isa import Isa
 from sampan.devices.cpu.matmul import tuned_matmul
@@ -21,6 +22,7 @@ from sampan.ops.attention import Attention
 from sampan.ops.products import PackedMatmul
 
 TUNED: dict[type[Op], KernelFunction] = {PackedMatmul: tuned_matmul, Attention: tuned_attention}
+_ErrorWords = ctypes.c_int64 * ERROR_WORDS
 
 
 def kernel_source(kernel: Kernel, isa: Isa) -> str:
@@ -39,10 +41,7 @@ class CpuProgram:
         entries = [(kernel_address(kernel, isa), first_word) for kernel, first_word in steps]
         self._steps = b"".join(struct.pack(STEP_FORMAT, *entry) for entry in entries)
 
-    def __call__(self, arrays: Sequence[Array], words: bytes, threads: int) -> Fault | None:
-        buffers = [array.storage.buffer for array in arrays]  # Held until the call is over.
-        starts = [b.address + array.byte_offset for b, array in zip(buffers, arrays, strict=True)]
-        error = (ctypes.c_int64 * ERROR_WORDS)()
-        pointers = struct.pack(f"{len(starts)}P", *starts)
+    def __call__(self, tables: Sequence[HostTable], words: bytes, threads: int) -> Fault | None:
+        pointers, error = b"".join([table.addresses for table in tables]), _ErrorWords()
         step = shared_pool().run(self._steps, words, pointers, error, threads)
         return None if step < 0 else Fault(step, error[0] - 1, error[1], error[2])

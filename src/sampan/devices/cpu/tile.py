@@ -23,7 +23,7 @@ class Tile:
     right: Callable[[Value, Value], Value]
     initial: Callable[[int, Value], Number]
     finish: Callable[[int, Value, Value], None]
-    each_step: Callable[[Value], None] = lambda k: None
+    prefetch: Callable[[Value], None] = lambda k: None
 
     def run(self, rows: Index) -> None:
         """Emit the tile for each number of rows that `rows` may be."""
@@ -42,7 +42,6 @@ class Tile:
             sums = [[Variable(self.initial(i, j), float32) for j in columns] for i in range(rows)]
 
             def step(k: Value) -> None:
-                self.each_step(k)
                 right = [self.right(k, column) for column in columns]
                 for row, totals in enumerate(sums):
                     left = self.left(row, k)
@@ -52,6 +51,9 @@ class Tile:
             unrolled = self.depth // unroll * unroll
             for k in serial(0, unrolled, unroll):
                 for ahead in range(unroll):
+                    # A prefetch takes a load's slot, and a narrow panel has few lines to fetch.
+                    if ahead % (2 if isa.panel_width <= 16 else 1) == 0:
+                        self.prefetch(k + ahead)
                     step(k + ahead)
             if unroll > 1:
                 for k in serial(unrolled, self.depth):

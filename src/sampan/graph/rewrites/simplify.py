@@ -7,13 +7,13 @@ from sampan.graph.rewrites.engine import Rewrite
 from sampan.ops.arithmetic import Divide, Multiply
 from sampan.ops.creation import Full
 from sampan.ops.elementwise import Cast
-from sampan.ops.slicing import Slice
+from sampan.ops.slicing import Concat, Slice
 from sampan.ops.views import Expand, Reshape, Transpose
 
 
 def drop_identity(node: Node, graph: Graph) -> Node | None:
     match node:
-        case Node(Cast() | Reshape() | Expand(), [x]) if x.spec == node.spec:
+        case Node(Cast() | Concat() | Reshape() | Expand(), [x]) if x.spec == node.spec:
             return x
         case Node(Slice(_, steps), [x]) if x.spec == node.spec and set(steps) == {1}:
             return x
