@@ -129,3 +129,27 @@ def test_a_quota_caps_the_default(monkeypatch):
 def test_zero_threads_are_refused():
     with pytest.raises(DataError, match="1 or more"):
         threads.limit(0)
+
+
+FORK_DURING_CAPTURE = """
+import os, threading, time
+import sampan as paddle
+
+x, capturing = paddle.ones([2]), threading.Event()
+paddle.jit.to_static(lambda x: x + 1)(x)
+
+def slow(x):
+    capturing.set()
+    time.sleep(0.3)
+    return x * 3
+
+threading.Thread(target=paddle.jit.to_static(slow), args=[x]).start()
+capturing.wait()
+if os.fork() == 0:
+    os._exit(int(paddle.jit.to_static(lambda x: x - 1)(x).sum()))
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_fork_while_another_thread_captures_does_not_deadlock():
+    subprocess.run([sys.executable, "-c", FORK_DURING_CAPTURE], check=True, timeout=30)

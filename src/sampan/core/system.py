@@ -3,6 +3,7 @@
 import math
 import os
 import secrets
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -78,3 +79,9 @@ def hold_across_fork(lock: Any) -> None:
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
         )
+
+
+# A fork takes the newest lock first. This one is taken under others, so it must be the oldest,
+# and cannot wait to be made until a compiler is imported.
+compiling = threading.RLock()
+hold_across_fork(compiling)

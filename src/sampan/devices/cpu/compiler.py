@@ -1,19 +1,16 @@
 """LLVM IR to machine code that is loaded in this process, by way of the disk cache."""
 
-import threading
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from sampan.core.code_cache import cached, digest
-from sampan.core.system import hold_across_fork
+from sampan.core.system import compiling
 from sampan.devices.cpu.isa import Isa
 
 ENTRY = "sampan_entry"  # Each module's functions start with this, and get a unique name here.
 
-_lock = threading.RLock()
-hold_across_fork(_lock)
 _loaded: set[str] = set()
 
 
@@ -38,7 +35,7 @@ def optimised(source: str, machine: Any) -> Any:
 
 def load(source: str, isa: Isa, suffix: str = "") -> int:
     """The address of the module's function named `ENTRY + suffix`."""
-    with _lock:
+    with compiling:
         target = (llvm.get_process_triple(), repr(isa), str(llvm.llvm_version_info))
         key = digest(source, *target)
         name = f"sampan_{key}"
