@@ -150,3 +150,12 @@ def test_errors_name_the_users_line_and_the_cause(call, error, words, wrap):
 
 def test_stub_of_tensor_methods_is_current():
     assert write_stubs.STUB.read_text() == write_stubs.stub_text(), "run `make stubs`"
+
+
+def test_masked_fill_keeps_the_dtype():
+    ids = paddle.to_tensor([2**40 + 1, 0])
+    assert ids.masked_fill(ids == 0, -1e4).tolist() == [2**40 + 1, -10000]
+
+
+def test_bytes_divide_by_a_number_that_is_no_byte():
+    assert (paddle.to_tensor([64], "uint8") / 256).item() == 0.25

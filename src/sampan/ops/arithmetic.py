@@ -146,6 +146,11 @@ def multiply(x: Operand, y: Operand) -> Tensor:
 
 
 def divide(x: Operand, y: Operand) -> Tensor:
+    if isinstance(x, Tensor) != isinstance(y, Tensor):  # The number may not fit an integer dtype.
+        x, y = (
+            cast(z, float32) if isinstance(z, Tensor) and not z.dtype.is_float else z
+            for z in (x, y)
+        )
     return Divide()(*(z if z.dtype.is_float else cast(z, float32) for z in promoted(x, y)))
 
 

@@ -122,7 +122,8 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
 
 
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    return where(cast(mask, boolean), value, x)
+    filler = cast(value, x.dtype) if isinstance(value, Tensor) else x.new_full([], value)  # type: ignore[arg-type]
+    return where(cast(mask, boolean), filler, x)
 
 
 def promoted(x: Operand, y: Operand) -> tuple[Tensor, Tensor]:
