@@ -213,3 +213,19 @@ def test_one_plan_with_one_native_call_serves_every_shape(static_encoder):
         plans = {static_encoder.forward.plan(*[paddle.ones(s, "int64")] * 2) for s in shapes}
     [plan] = plans
     assert [type(part).__name__ for part in plan.parts].count("Segment") == 1
+
+
+def test_reading_the_last_position_is_packed():
+    model = Encoder("separate", "query", "additive", "after", read=lambda x, real: x[:, -1])
+    ids, real = batch_with(PADDED)
+    got, plan = run(model, ids, real)
+    assert is_packed(plan)
+    np.testing.assert_allclose(got, by_pytorch(model, ids, real)[:, -1], atol=1e-4)
+
+
+def test_sequences_of_no_tokens():
+    model = Encoder("indexed", "query", "additive", "after")
+    static, ids = paddle.jit.to_static(model.forward), paddle.ones([2, 3], "int64")
+    with paddle.no_grad():
+        static(ids, ids)
+        assert static(ids[:, :0], ids[:, :0]).shape == [2, 0, WIDTH]

@@ -63,7 +63,8 @@ class Max(Reduction):
         return super().infer(x)
 
     def reference(self, x: HostArray) -> HostArray:
-        return np.asarray(x.max(self.axes, keepdims=True))
+        lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+        return np.asarray(x.max(self.axes, keepdims=True, initial=lowest))
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
         greatest = x == result

@@ -155,7 +155,7 @@ def _partial_reader(
             return reads(0, y, Tensor.clone) or reads(1, x, Tensor.clone)
         case Node(Where(), [mask, _, _]):
             return reads(1, mask, Tensor.clone) or reads(2, mask, Tensor.logical_not)
-        case Node(Slice([_, int(start), *_], _, [_, 1, *_]), [x]):
+        case Node(Slice([_, start, *_], _, [_, 1, *_]), [x]):
             if same_shape(x.shape[:2], (batch, length)):
                 return Reader(node, 0, Arange(length)() == start)
     return None
