@@ -8,7 +8,7 @@ import numpy as np
 
 from sampan.core.device import Array
 from sampan.core.dtype import DTypeName, as_dtype
-from sampan.core.errors import ShapeError, caller_location
+from sampan.core.errors import DTypeError, ShapeError, caller_location
 from sampan.core.mode import Edits, mode
 from sampan.core.tensor import Parameter, Tensor
 from sampan.nn.initializer import Constant, Initializer, XavierUniform, initial_values
@@ -24,7 +24,7 @@ Attribute = ParamAttr | Initializer | None
 
 
 class Layer:
-    training = True
+    _training = True
     revision = 0  # Counts changes of attributes, any of which may outdate a captured graph.
 
     def __init__(self) -> None:
@@ -37,14 +37,23 @@ class Layer:
         self.note_use()
         return self.forward(*inputs, **options)
 
+    @property
+    def training(self) -> bool:
+        self.note_use()  # It may be read by a method that is called directly.
+        return self._training
+
+    @training.setter
+    def training(self, training: bool) -> None:
+        vars(self)["_training"] = training
+
     def note_use(self) -> None:
         """A graph being captured holds only while this layer stays as it is."""
         if mode.capture:
-            mode.capture.depend_on(self, "training")
+            mode.capture.depend_on(self, "_training")
             mode.capture.depend_on(self, "revision")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        vars(self)[name] = value
+        super().__setattr__(name, value)
         if name != "training" and not mode.capture:
             vars(self)["revision"] = self.revision + 1
         Edits.note()
@@ -63,6 +72,11 @@ class Layer:
         return Parameter(Array.adopt(values), stop_gradient=not attr.trainable)
 
     def add_sublayer(self, name: str, sublayer: "Layer") -> "Layer":
+        if not isinstance(sublayer, Layer):
+            raise DTypeError(
+                f"{caller_location()}: a {type(sublayer).__name__} is not a Layer. "
+                "Wrap a function in one, and unpack a list of them with `*`."
+            )
         setattr(self, name, sublayer)
         return sublayer
 

@@ -1,13 +1,15 @@
 """The standard layers and containers."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from sampan.core.tensor import Tensor
 from sampan.nn import functional
 from sampan.nn.initializer import Constant
 from sampan.nn.layer import Attribute, Layer
+from sampan.ops import zeros
 
 Optional = Attribute | Literal[False]  # False leaves the parameter out.
 
@@ -44,6 +46,8 @@ class Embedding(Layer):
         super().__init__()
         self.padding_idx = padding_idx
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
+        if padding_idx is not None:  # Lookups mask the row, but a tied output layer reads it.
+            self.weight[padding_idx].set_value(zeros([embedding_dim]))
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.embedding(x, self.weight, self.padding_idx)
@@ -78,6 +82,12 @@ class Dropout(Layer):
         self.register_buffer("stream", functional.random_stream(), persistable=False)
 
     stream: Tensor
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Blocks are often stacked by copying one, and must not all drop the same elements."""
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo), stream=functional.random_stream())
+        return twin
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.drop(x, self.p, self.stream) if self.training else x
@@ -125,7 +135,10 @@ class LayerList(Layer):
         return sum(1 for _ in self)
 
     def __getitem__(self, index: int | slice) -> Any:
-        return list(self)[index]
+        return self._holding(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+    def _holding(self, layers: list[Layer]) -> "LayerList":
+        return LayerList(layers)
 
 
 class Sequential(LayerList):
@@ -134,7 +147,14 @@ class Sequential(LayerList):
     def __init__(self, *layers: Layer | tuple[str, Layer]) -> None:
         super().__init__()
         for layer in layers:
-            self.add_sublayer(*(layer if isinstance(layer, tuple) else (str(len(self)), layer)))
+            match layer:
+                case [str(name), named]:
+                    self.add_sublayer(name, named)
+                case _:
+                    self.append(layer)
+
+    def _holding(self, layers: list[Layer]) -> "Sequential":
+        return Sequential(*layers)
 
     def forward(self, x: Any) -> Any:
         for layer in self:
