@@ -1,6 +1,8 @@
 """When a captured function is reused, captured again, or left to run eagerly."""
 
 import copy
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -186,3 +188,120 @@ def test_frozen_weights_are_held_once_and_come_back_whole():
     static(x).sum().backward()
     np.testing.assert_array_equal(model.first.weight.numpy(), before[0])
     assert model.first.weight.grad.numpy().any()
+
+
+@pytest.mark.parametrize(
+    "filler",
+    [
+        lambda x: paddle.zeros([2, 8 - x.shape[1]]),
+        lambda x: x[:, :1].expand([2, 8 - x.shape[1]]) + 1,
+    ],
+)
+def test_a_size_that_turns_negative_is_refused(filler):
+    static = to_static(lambda x: paddle.concat([x, filler(x)], 1))
+    assert static(numbers(2, 5)).shape == static(numbers(2, 8)).shape == [2, 8]
+    with pytest.raises(ShapeError):
+        static(numbers(2, 12))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x / np.sqrt(x.shape[1]),
+        lambda x: x * paddle.to_tensor(x.shape[1]),
+        lambda x: x * 2 if x.shape[1] in {3, 4} else x,
+        lambda x: x.split(x.shape[1], axis=1)[-1],
+        lambda x: x * (x.shape[1] == 3.0) + (x.shape[1] > np.int64(3)) + x.shape[1] // 2.0,
+        lambda x: x * {"3": 1, "4": 2, "5": 3}[f"{x.shape[1]}"],
+        lambda x: x * abs(x.shape[0] - 2) + 7 % x.shape[1] + divmod(x.shape[1], 2)[0],
+        lambda x: x * (x.shape[1] < paddle.full([], 4)).astype("float32"),
+    ],
+)
+def test_a_size_serves_wherever_an_integer_does(function):
+    static = to_static(function, full_graph=True)
+    for shape in [(2, 3), (2, 5), (1, 4)]:
+        assert_like_eager(function, static, numbers(*shape))
+
+
+def test_returned_sizes_are_those_of_the_call():
+    static = to_static(lambda x: (x.shape, x + 1, x.shape[0] * 2))
+    for rows in (2, 5):
+        shape, result, double = static(paddle.ones([rows, 3]))
+        assert (shape, result.sum().item(), double) == ([rows, 3], rows * 6, rows * 2)
+
+
+def test_input_spec_goes_by_parameter_not_by_order_of_the_call():
+    def function(ids, segments=None, mask=None):
+        return ids.astype("float32") * mask
+
+    ids, mask = (paddle.static.InputSpec([None], dtype) for dtype in ("int64", "float32"))
+    static = to_static(function, [ids, ids, mask])
+    assert static(mask=paddle.ones([2]), ids=paddle.arange(2)).tolist() == [0, 1]
+
+
+def test_eval_is_seen_by_a_method_other_than_forward():
+    class Model(nn.Layer):
+        def encode(self, x):
+            return nn.functional.dropout(x, 1.0, training=self.training)
+
+    model = Model()
+    static = to_static(lambda x: model.encode(x))
+    assert static(paddle.ones([1])).item() == 0
+    model.eval()
+    assert static(paddle.ones([1])).item() == 1
+
+
+def test_replaced_weights_are_let_go():
+    model = to_static(nn.Linear(3, 3))
+    model(numbers(2, 3))
+    model(numbers(4, 3))
+    old = weakref.ref(model.weight)
+    model.weight = model.create_parameter([3, 3])
+    model(numbers(2, 3))
+    gc.collect()
+    assert old() is None
+
+
+def test_an_arguments_gradient_is_not_overlooked():
+    def descend(weight):
+        if weight.grad is not None:
+            weight.set_value(weight.detach() - weight.grad)
+        weight.clear_grad()
+
+    weight = paddle.to_tensor([1.0], stop_gradient=False)
+    (weight * 3).backward()
+    with pytest.warns(UserWarning, match="argument's gradient"):
+        to_static(descend)(weight)
+    assert weight.item() == -2 and weight.grad is None
+
+
+def test_a_tensor_made_inside_starts_afresh_in_each_call():
+    def total(x):
+        running = paddle.to_tensor(0.0)
+        running.set_value(running + x.sum())
+        return running
+
+    static = to_static(total)
+    with pytest.warns(UserWarning, match="that the function made"):
+        assert [static(paddle.ones([2])).item() for _ in range(2)] == [2, 2]
+
+
+def test_clearing_gradients_inside_leaves_the_result_differentiable():
+    layer = nn.Linear(3, 1)
+
+    @to_static
+    def loss(x):
+        layer.clear_gradients()
+        return layer(x).sum()
+
+    for _ in range(2):
+        loss(numbers(4, 3)).backward()
+        assert layer.bias.grad.item() == 4
+
+
+def test_fine_tuning_does_not_pack_and_unpack_in_every_step():
+    model = to_static(nn.Sequential(nn.Linear(5, 7), nn.Linear(7, 2)))
+    model[0].weight.stop_gradient = True
+    buffer = model[0].weight.array.storage.held
+    model(numbers(4, 5)).sum().backward()
+    assert model[0].weight.array.storage.held is buffer

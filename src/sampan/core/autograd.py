@@ -94,6 +94,8 @@ def backward(tensor: Tensor, grad_tensor: Tensor | None = None, retain_graph: bo
         raise ShapeError(
             f"{caller_location()}: grad_tensor is {grad_tensor.spec}, but must be {tensor.spec}."
         )
+    if mode.capture:
+        mode.capture.took_gradients = True
     with no_grad():
         for leaf, grad in leaf_gradients(tensor, grad_tensor, retain_graph).items():
             # Two leaves may be handed the same tensor, and each must own its gradient.

@@ -9,10 +9,13 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 _serials = itertools.count()
 
@@ -48,8 +51,9 @@ class Symbol:
         return f"n{self.serial}"
 
 
-def _as_float(name: str) -> Callable[[Size, Any], Any]:
-    return lambda size, other: getattr(float(size), name)(other)
+def _as_int(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """An operator that no formula can express, and its reflection. They fix the size."""
+    return lambda size, *other: function(int(size), *other), lambda size, x: function(x, int(size))
 
 
 class Size:
@@ -90,6 +94,8 @@ class Size:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Size):
+            return self.fixed() // other
         # Symbols are given up one by one, inner ones first, until the quotient is a formula.
         while (quotient := divide_exactly(self, other)) is None:
             free = [s for dim in (self, other) for monomial, _ in _terms(dim) for s in monomial]
@@ -104,8 +110,12 @@ class Size:
     def __mod__(self, other: Dim) -> Dim:
         return self - self // other * other
 
-    __truediv__, __rtruediv__ = _as_float("__truediv__"), _as_float("__rtruediv__")
-    __pow__, __rpow__ = _as_float("__pow__"), _as_float("__rpow__")
+    __truediv__, __rtruediv__ = _as_int(operator.truediv)
+    __pow__, __rpow__ = _as_int(operator.pow)
+    __divmod__, __rdivmod__ = _as_int(divmod)
+    __lshift__, __rlshift__ = _as_int(operator.lshift)
+    __rshift__, __rrshift__ = _as_int(operator.rshift)
+    __abs__, __rmod__ = _as_int(abs)[0], _as_int(operator.mod)[1]
 
     def fixed(self) -> int:
         """Give up on this size varying: the graph will serve today's value only."""
@@ -114,9 +124,12 @@ class Size:
 
     __index__ = fixed
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.fixed(), dtype)
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, int | Size):
-            return NotImplemented
+            return self.fixed() == other if isinstance(other, float) else NotImplemented
         difference = self - other
         if isinstance(difference, int):
             return difference == 0
@@ -128,22 +141,32 @@ class Size:
         return True
 
     def __hash__(self) -> int:
+        if self.symbols[0].scope.is_open:  # It must find the integer's place in a set.
+            return hash(self.fixed())
         return hash(frozenset(self.terms.items()))
 
     def __bool__(self) -> bool:
         return self != 0
 
     def __ge__(self, other: Dim) -> bool:
-        return _ask(self - other, lambda value: value >= 0)
+        return self._compare(operator.ge, other)
 
     def __le__(self, other: Dim) -> bool:
-        return _ask(self - other, lambda value: value <= 0)
+        return self._compare(operator.le, other)
 
     def __gt__(self, other: Dim) -> bool:
-        return not self <= other
+        return self._compare(operator.gt, other)
 
     def __lt__(self, other: Dim) -> bool:
-        return not self >= other
+        return self._compare(operator.lt, other)
+
+    def _compare(self, holds: Callable[[int, int], bool], other: Dim) -> bool:
+        if not isinstance(other, int | Size):
+            return holds(self.fixed(), other)
+        return _ask(self - other, lambda value: holds(value, 0))
+
+    def __format__(self, form: str) -> str:
+        return format(self.fixed() if self.symbols[0].scope.is_open else repr(self), form)
 
     def __repr__(self) -> str:
         if self.symbols[0].scope.is_open:
@@ -184,6 +207,12 @@ def identical(first: Dim, second: Dim) -> bool:
     """Whether two sizes are equal in every call. Unlike `==`, this assumes nothing."""
     difference = first - second
     return isinstance(difference, int) and difference == 0
+
+
+def is_negative(dim: Dim) -> bool:
+    """Like `dim < 0`, but asks nothing of a formula that never can be, or was asked in capture."""
+    doubtful = isinstance(dim, Size) and dim.symbols[0].scope.is_open
+    return dim < 0 if doubtful and any(n < 0 for _, n in _terms(dim)) else example(dim) < 0
 
 
 def same_shape(first: Sequence[Dim], second: Sequence[Dim]) -> bool:

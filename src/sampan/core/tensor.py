@@ -192,4 +192,7 @@ def to_tensor(
     values = np.array(data, None if dtype is None else as_dtype(dtype).host, order="C")
     if dtype is None and values.dtype == float64.host and not hasattr(data, "dtype"):
         values = values.astype(float32.host)
-    return Tensor(Array.adopt(values, DEVICES[place] if place else current_device()), stop_gradient)
+    array = Array.adopt(values, DEVICES[place] if place else current_device())
+    if mode.capture:
+        mode.capture.literals.add(array)
+    return Tensor(array, stop_gradient)

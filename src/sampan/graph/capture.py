@@ -22,10 +22,12 @@ class Capture:
         self.arguments: list[Node] = []
         self.state: dict[Array, Node] = {}  # Real tensors that the function reached by itself.
         self.weights: set[Node] = set()
+        self.literals: set[Array] = set()  # Made by `to_tensor`: eagerly, anew in each call.
         self.updates: dict[Node, Node] = {}
         self.checks: list[Node] = []
         self.gradients: dict[Tensor, Tensor | None] = {}  # Real tensors' `grad` as it is by now.
         self.gradients_read: dict[Tensor, Node | None] = {}  # And as it was, where that mattered.
+        self.took_gradients = False
         self.attributes: dict[tuple[int, str], tuple[object, str, Any]] = {}
         self._viewed: dict[Node, tuple[Node, Node | None]] = {}
         self._own: set[Node] = set()
@@ -65,9 +67,13 @@ class Capture:
         node = self._first_value(tensor)
         if node not in self.arguments and node not in self.state.values():
             raise CannotCapture(f"{caller_location()} sets a computed tensor or a view in place")
+        if tensor.source in self.literals:
+            raise CannotCapture(f"{caller_location()} sets a tensor that the function made")
         self.updates[node] = self.node_of(value)
 
     def gradient_of(self, tensor: Tensor) -> Tensor | None:
+        if tensor.source in self.literals:
+            raise CannotCapture(f"{caller_location()} trains a tensor that the function made")
         if tensor not in self.gradients:
             node = None if tensor._grad is None else self.input(tensor.spec)
             self.gradients_read[tensor] = node

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -29,8 +30,8 @@ class StaticFunction:
         self.function = function
         self.input_spec = input_spec
         self.full_graph = full_graph
-        self._specs: list[InputSpec] = []
-        flatten(input_spec, lambda value: isinstance(value, InputSpec), self._specs)
+        self._specs: list[InputSpec | None] = []
+        flatten(input_spec, lambda x: x is None or isinstance(x, InputSpec), self._specs)
         self._traces: dict[object, list[Trace]] = {}
         self._recent: dict[object, Trace] = {}
         self._eager: set[object] = set()
@@ -82,10 +83,13 @@ class StaticFunction:
         with _capturing:
             if kind in self._eager:
                 return None, tensors
-            varying = self._varying(tensors)
+            varying = self._varying(tensors, args, kwargs)
             traces = self._traces.setdefault(kind, [])
             trace = next((t for t in traces if t.is_current() and t.fits(shapes)), None)  # type: ignore[arg-type]
             if trace is None:
+                if any(t.is_obsolete() for t in traces):  # They would keep old weights alive.
+                    traces[:] = [t for t in traces if not t.is_obsolete()]
+                    self._recent.clear()
 
                 def function(stand_ins: Sequence[Tensor]) -> Tree:
                     args, kwargs = unflatten(structure, iter(stand_ins))
@@ -109,9 +113,17 @@ class StaticFunction:
             self._recent[kind, shapes] = trace
         return trace, tensors
 
-    def _varying(self, tensors: Sequence[Tensor]) -> list[list[bool]]:
+    def _varying(self, tensors: Sequence[Tensor], args: Tree, kwargs: Tree) -> list[list[bool]]:
         """Which sizes start out symbolic. Those that the function fixes become numbers anyway."""
-        for x, spec in zip(tensors, self._specs, strict=False):
+        given: list[Tensor | None] = []
+        if any(self._specs):  # They follow the parameters' order, whatever the call's.
+            call = inspect.signature(self.function).bind(*args, **kwargs)
+            call.apply_defaults()
+            flatten((call.args, call.kwargs), lambda x: x is None or is_tensor(x), given)
+        stated = {}
+        for x, spec in zip(given, self._specs, strict=False):
+            if x is None or spec is None:
+                continue
             sizes = zip(spec.shape, x.shape, strict=False)
             if (x.ndim, x.dtype) != (len(spec.shape), spec.dtype) or any(
                 w not in (-1, d) for w, d in sizes
@@ -121,10 +133,10 @@ class StaticFunction:
                     f"{caller_location()}: got a {x.spec} tensor for {spec}. "
                     "Change the argument or the input_spec."
                 )
-        stated = [[dim == -1 for dim in spec.shape] for spec in self._specs[: len(tensors)]]
+            stated[x] = [dim == -1 for dim in spec.shape]
         # An inner axis of 1 is nearly always there to broadcast.
         guessed = [[not axis or dim != 1 for axis, dim in enumerate(x.shape)] for x in tensors]
-        return stated + guessed[len(stated) :]
+        return [stated.get(x, guess) for x, guess in zip(tensors, guessed, strict=True)]
 
 
 def to_static(function: Any = None, input_spec: Tree = None, full_graph: bool = False) -> Any:

@@ -5,19 +5,34 @@ from functools import cached_property
 
 from sampan.core.autograd import Origin, leaf_gradients
 from sampan.core.device import Array, current_device
+from sampan.core.errors import caller_location
 from sampan.core.mode import CannotCapture, Edits, changed, no_grad
 from sampan.core.op import Gradients, Op
-from sampan.core.size import evaluate
+from sampan.core.size import Size, Values, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.graph.capture import Capture
-from sampan.graph.ir import Graph, Node
+from sampan.graph.ir import Graph, Node, ancestors
 from sampan.jit.trees import Tree, flatten, unflatten
 from sampan.runtime.plan import Plan
 
 
 def is_tensor(value: object) -> bool:
     return isinstance(value, Tensor)
+
+
+class StandIn(Tensor):
+    """An argument while it is captured. Its gradient would be neither passed in nor handed back."""
+
+    __slots__ = ()
+
+    @property
+    def grad(self) -> Tensor | None:
+        raise CannotCapture(f"{caller_location()} uses an argument's gradient")
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        raise CannotCapture(f"{caller_location()} sets an argument's gradient")
 
 
 class Trace:
@@ -30,16 +45,18 @@ class Trace:
         varying: Sequence[Sequence[bool]],
     ) -> None:
         capture = Capture()
-        stand_ins = []
+        stand_ins: list[Tensor] = []
         for x, varies in zip(arguments, varying, strict=True):
             dims = zip(x.shape, varies, strict=True)
             shape = tuple(capture.scope.symbol(int(dim)) if free else dim for dim, free in dims)
-            stand_ins.append(Tensor(capture.argument(Spec(shape, x.dtype)), x.stop_gradient))
+            stand_ins.append(StandIn(capture.argument(Spec(shape, x.dtype)), x.stop_gradient))
         with changed("capture", capture):
-            results: list[Tensor] = []
-            self.structure = flatten(function(stand_ins), is_tensor, results)
-            if any(x.grad is not None for x in stand_ins):
-                raise CannotCapture("it calls backward() on an argument that takes a gradient")
+            returned: list[Tensor | Size] = []
+            self.structure = flatten(
+                function(stand_ins), lambda x: isinstance(x, Tensor | Size), returned
+            )
+            results = [x for x in returned if isinstance(x, Tensor)]
+            self.sizes = {place: x for place, x in enumerate(returned) if isinstance(x, Size)}
             outputs = [capture.node_of(x) for x in results]
             self.results = len(outputs)
             self.gradients = {x: grad is not None for x, grad in capture.gradients.items()}
@@ -47,7 +64,7 @@ class Trace:
             backwards = {
                 place: _backward(capture, x)
                 for place, x in enumerate(results)
-                if not x.stop_gradient and not capture.gradients  # Else it took them itself.
+                if not x.stop_gradient and not capture.took_gradients
             }
         capture.scope.is_open = False
 
@@ -82,13 +99,18 @@ class Trace:
             self.backwards[place] = Backward(graph, [place_of.get(x, x) for x in kept])
             leaves += kept
         trained = {capture.state.get(x.source) for x in leaves if isinstance(x.source, Array)}
+        # A backward plan reads weights unpacked, so packing them would be undone in every step.
+        trained.update(ancestors(x for each in self.backwards.values() for x in each.graph.outputs))
         frozen = frozenset(capture.weights - trained - shared - set(capture.updates))
         self.graph = Graph(inputs, [*outputs, *capture.checks], capture.updates, frozen)
         state = {node: array for array, node in capture.state.items()}
         self.plan = Plan(self.graph, current_device(), state)
 
+    def _values(self, shapes: Sequence[Sequence[int]]) -> Values:
+        return {s: shapes[place][axis] for s, (place, axis) in self.graph.symbols.items()}
+
     def fits(self, shapes: Sequence[Sequence[int]]) -> bool:
-        values = {s: shapes[place][axis] for s, (place, axis) in self.graph.symbols.items()}
+        values = self._values(shapes)
         expected = (tuple(evaluate(dim, values) for dim in x.shape) for x in self.graph.inputs)
         return all(map(tuple.__eq__, map(tuple, shapes), expected)) and self.scope.admits(values)
 
@@ -99,6 +121,13 @@ class Trace:
                 return False
             self._checked = latest
         return all((x.grad is not None) == had for x, had in self.gradients_read.items())
+
+    def is_obsolete(self) -> bool:
+        """Whether it can never be current again, since a layer's revisions only count up."""
+        return any(
+            name == "revision" and getattr(owner, name) != value
+            for owner, name, value in self.attributes
+        )
 
     def aliases(self, arguments: Sequence[Tensor]) -> bool:
         """Whether memory that the plan writes is also read under another name."""
@@ -129,7 +158,11 @@ class Trace:
             leaves = [arguments[x] if isinstance(x, int) else x for x in backward.leaves]
             result = results[place]
             result._made_by(Origin(backward, [*leaves, *map(Tensor, before)], result))
-        return unflatten(self.structure, iter(results))
+        returned: list[Tree] = results
+        for place, size in self.sizes.items():
+            values = self._values([[*map(int, x.shape)] for x in arguments])
+            returned.insert(place, evaluate(size, values))
+        return unflatten(self.structure, iter(returned))
 
 
 class Backward(Op):

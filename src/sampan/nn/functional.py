@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sampan.core.dtype import uint64
 from sampan.core.errors import DataError, ShapeError, caller_location
 from sampan.core.random import generator
-from sampan.core.tensor import Tensor, to_tensor
+from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops import cast, maximum, ones, where, zeros
 from sampan.ops.activations import LogitLoss, gelu, relu, sigmoid, tanh
 from sampan.ops.creation import Uniform
@@ -84,7 +83,7 @@ def normalize(x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12) ->
 
 def random_stream() -> Tensor:
     """State for `drop`: a counter that starts at a seed."""
-    return to_tensor(generator().integers(1 << 64, dtype=np.uint64), uint64)
+    return shared_tensor(np.array(generator().integers(1 << 64, dtype=np.uint64)))
 
 
 def drop(x: Tensor, p: float, stream: Tensor) -> Tensor:

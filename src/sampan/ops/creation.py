@@ -21,7 +21,7 @@ from sampan.core.errors import ShapeError, caller_location
 from sampan.core.mode import mode
 from sampan.core.op import Form, Op
 from sampan.core.registry import op
-from sampan.core.size import Dim, Shape, Size, example, settle
+from sampan.core.size import Dim, Shape, Size, is_negative, settle
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops.samples import SHAPES, Draw, Sample
@@ -159,7 +159,7 @@ def scalar(value: float | Size, dtype: DType) -> Tensor:
 
 def full(shape: Sequence[Dim], fill_value: float, dtype: DTypeName | None = None) -> Tensor:
     dims = tuple(map(as_dim, shape))
-    if any(example(dim) < 0 for dim in dims):
+    if any(map(is_negative, dims)):
         raise ShapeError(f"{caller_location()}: the shape {list(dims)} has a negative size.")
     chosen = as_dtype(dtype or ("bool" if isinstance(fill_value, bool) else float32))
     if not isinstance(fill_value, Size):

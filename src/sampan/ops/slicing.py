@@ -182,8 +182,8 @@ def split(x: Tensor, num_or_sections: int | Sequence[Dim], axis: int = 0) -> lis
     """Equal parts, or parts of the given lengths, one of which may be -1 for the rest."""
     axis = axis_of(axis, x.ndim)
     whole = x.shape[axis]
-    if isinstance(num_or_sections, int):
-        lengths = [whole // num_or_sections for _ in range(num_or_sections)]
+    if isinstance(num_or_sections, int | np.integer | Size):
+        lengths = [whole // int(num_or_sections) for _ in range(num_or_sections)]
     else:
         given = [as_dim(length) for length in num_or_sections]
         rest = whole - sum(given) - 1

@@ -9,7 +9,7 @@ from sampan.core.dtype import HostArray
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.op import Gradients, View
 from sampan.core.registry import op
-from sampan.core.size import Dim, Shape, example, identical, product, same_shape
+from sampan.core.size import Dim, Shape, example, identical, is_negative, product, same_shape
 from sampan.core.spec import Layout, Spec, broadcast
 from sampan.core.tensor import Tensor
 from sampan.ops.creation import as_dim
@@ -115,7 +115,7 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     """One size may be -1, for what is left; a size of 0 copies that axis of `x`."""
     dims = [as_dim(dim) for dim in shape]
     dims = [x.shape[i] if identical(d, 0) and i < x.ndim else d for i, d in enumerate(dims)]
-    free = [axis for axis, dim in enumerate(dims) if example(dim) < 0]
+    free = [axis for axis, dim in enumerate(dims) if is_negative(dim)]
     known = product(dim for axis, dim in enumerate(dims) if axis not in free)
     if free:
         if len(free) > 1 or dims[free[0]] != -1 or not example(known):
@@ -143,7 +143,7 @@ def expand(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     """A size of -1 keeps that axis of `x`."""
     old = [1] * (len(shape) - x.ndim) + x.shape
     dims = tuple(old[i] if identical(d, -1) else d for i, d in enumerate(map(as_dim, shape)))
-    if any(example(dim) < 0 for dim in dims):
+    if any(map(is_negative, dims)):
         raise ShapeError(f"{caller_location()}: expand's sizes must be -1 or more, not {dims}.")
     return x if same_shape(dims, x.shape) else Expand(dims)(x)
 

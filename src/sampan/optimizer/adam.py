@@ -8,7 +8,7 @@ import numpy as np
 from sampan.core.dtype import float64
 from sampan.core.errors import DataError, caller_location
 from sampan.core.mode import no_grad
-from sampan.core.tensor import Tensor, to_tensor
+from sampan.core.tensor import Tensor, shared_tensor, to_tensor
 from sampan.ops.elementwise import cast, widen
 
 
@@ -61,8 +61,8 @@ class Adam:
     def _update(self, parameter: Tensor, grad: Tensor) -> None:
         if parameter not in self._moments:
             zeros = np.zeros(parameter.shape, grad.dtype.host)
-            powers = to_tensor(self._betas, float64)
-            self._moments[parameter] = Moments(to_tensor(zeros), to_tensor(zeros), powers)
+            state = zeros, zeros.copy(), np.array(self._betas, np.float64)
+            self._moments[parameter] = Moments(*map(shared_tensor, state))
         (beta1, beta2), moments = self._betas, self._moments[parameter]
         if self._weight_decay:
             grad = grad + self._weight_decay * widen(parameter)
