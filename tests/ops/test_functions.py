@@ -159,3 +159,15 @@ def test_masked_fill_keeps_the_dtype():
 
 def test_bytes_divide_by_a_number_that_is_no_byte():
     assert (paddle.to_tensor([64], "uint8") / 256).item() == 0.25
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: x * -1e9, lambda x: 1e-8 * x, lambda x: x / 100000, lambda x: 1e5 / x]
+)
+def test_float16_is_scaled_by_numbers_that_it_cannot_hold(call):
+    values = np.array([0, 1000], np.float16)
+    with np.errstate(all="ignore"):
+        want = call(values.astype(np.float64)).astype(np.float16)
+    for function in (call, paddle.jit.to_static(call)):
+        got = function(paddle.to_tensor(values)).numpy()
+        np.testing.assert_array_equal(got, want, strict=True)

@@ -1,8 +1,10 @@
 """Sums, products, powers and extremes, element by element."""
 
+import math
+
 import numpy as np
 
-from sampan.core.dtype import FLOATS, INTEGERS, NUMBERS, HostArray, float32
+from sampan.core.dtype import FLOATS, INTEGERS, NUMBERS, HostArray, float16, float32
 from sampan.core.op import Gradients
 from sampan.core.registry import op
 from sampan.core.tensor import Tensor
@@ -141,11 +143,25 @@ def subtract(x: Operand, y: Operand) -> Tensor:
     return Subtract()(*promoted(x, y))
 
 
+def _outranges(x: Tensor, number: Operand) -> bool:
+    """Whether x is float16, and the number would become infinite or lose its digits in that."""
+    if x.dtype is not float16 or not isinstance(number, int | float):
+        return False
+    return not 2.0**-14 <= math.fabs(number) <= 65504
+
+
 def multiply(x: Operand, y: Operand) -> Tensor:
+    for tensor, number in ((x, y), (y, x)):
+        if isinstance(tensor, Tensor) and _outranges(tensor, number):
+            return cast(widen(tensor) * number, float16)
     return Multiply()(*promoted(x, y))
 
 
 def divide(x: Operand, y: Operand) -> Tensor:
+    if isinstance(x, Tensor) and _outranges(x, y):
+        return cast(widen(x) / y, float16)
+    if isinstance(y, Tensor) and _outranges(y, x):
+        return cast(divide(x, widen(y)), float16)
     if isinstance(x, Tensor) != isinstance(y, Tensor):  # The number may not fit an integer dtype.
         x, y = (
             cast(z, float32) if isinstance(z, Tensor) and not z.dtype.is_float else z
