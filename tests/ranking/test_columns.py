@@ -23,6 +23,8 @@ def guess(tmp_path):
     [
         ("userId", ["1", "2", "3"], Kind.IDS),
         ("USER_ID", ["1.5", "2", "3"], Kind.IDS),
+        ("site_id_ctr", ["0.031", "0.2", ""], Kind.DENSE),
+        ("item_id_int", ["1", "20", "300"], Kind.IDS),
         ("C14", ["15706", "20362", "-1"], Kind.IDS),
         ("account", ["1", "2", "3"], Kind.IDS),
         ("city", ["Oslo", "", "7"], Kind.IDS),

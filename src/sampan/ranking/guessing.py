@@ -114,7 +114,7 @@ def _guess(table: Table, name: str, sample: pa.Array) -> Kind:
     words = re.findall(r"[^\W\d_]+", fold(name))
     if ROW_NAME.fullmatch(fold(name)) and len(cells.unique()) > NEARLY_ALL * len(cells):
         return Kind.IGNORE
-    if any(map(ID_WORD.fullmatch, words)):
+    if words and ID_WORD.fullmatch(words[-1]):  # `site_id_ctr` only describes an id.
         return Kind.IDS
     numbers = parse_numbers(cells)
     numbers = numbers[np.isfinite(numbers)]
@@ -126,7 +126,8 @@ def _guess(table: Table, name: str, sample: pa.Array) -> Kind:
     if (numbers != np.floor(numbers)).any():
         return Kind.DENSE if np.abs(numbers).max() <= LARGEST_DENSE else Kind.COUNTS
     # Nothing in the values tells a count from an id numbered by frequency. Ids lose no information.
-    return Kind.COUNTS if any(map(COUNT_WORD.fullmatch, words)) else Kind.IDS
+    counted = any(map(COUNT_WORD.fullmatch, words)) and not any(map(ID_WORD.fullmatch, words))
+    return Kind.COUNTS if counted else Kind.IDS
 
 
 def _refuse_commas(table: Table, name: str, cells: pa.Array) -> None:
