@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from datetime import datetime
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -187,3 +188,15 @@ def test_plain_lines_do_not_import_pyarrow(write):
     )
     command = [sys.executable, "-c", program, write("a.txt", "one\n")]
     assert subprocess.check_output(command, text=True) == "['one'] False\n"
+
+
+def test_a_json_file_is_never_read_as_plain_lines(write):
+    assert texts(write("train.json", '{"text": "a"}\n{"text": "b"}\n')) == ["a", "b"]
+    with pytest.raises(DataError, match=r"a\.json:1: .* one whole JSON object on each line"):
+        texts(write("a.json", '[\n  "a",\n  "b"\n]\n'))
+
+
+def test_parquet_uuids_are_spelt_as_in_csv(write):
+    spelt = "123e4567-e89b-12d3-a456-426614174000"
+    path = write("a.parquet", parquet_bytes({"u": pa.array([UUID(spelt).bytes, None], pa.uuid())}))
+    assert read(path) == {"u": [spelt, ""]}

@@ -34,6 +34,8 @@ class ParquetTable(Table):
     def _as_text(self, values: pa.Array, name: str) -> pa.Array:
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
+        if values.type == pa.uuid():
+            return pa.array([str(value or "") for value in values.to_pylist()], pa.string())
         try:
             text = values.cast(pa.string())
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):

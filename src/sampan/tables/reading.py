@@ -10,6 +10,7 @@ from sampan.tables.table import Format, Table, is_unnamed
 SUFFIXES = {
     ".csv": Format.CSV,
     ".tsv": Format.CSV,
+    ".json": Format.JSONL,
     ".jsonl": Format.JSONL,
     ".ndjson": Format.JSONL,
     ".parquet": Format.PARQUET,
@@ -37,23 +38,27 @@ def open_table(path: Path, format: Format = Format.AUTO) -> Table:
             return DelimitedTable(path, format)
 
 
+def text_column(path: Path, column: str | None = None) -> str | None:
+    """The column that holds a table's texts, or None for a file of plain lines."""
+    if column is not None or _suffix(path) not in SUFFIXES:
+        return column
+    table = open_table(path)
+    named = [name for name in table.columns if not is_unnamed(name)]
+    if len(named) != 1:
+        raise DataError(
+            f"{path}: the table has the columns {table.listing()}. Choose one with --column."
+        )
+    return named[0]
+
+
 def read_texts(path: Path, column: str | None = None) -> Iterator[list[str]]:
     """A column of a table, or the lines of any other file, in order and a chunk at a time."""
-    if column is None and _suffix(path) not in SUFFIXES:
+    if (column := text_column(path, column)) is None:
         for block in read_blocks(path):
-            if lines := block.data.splitlines():
-                yield [line.decode() for line in lines]
-        return
-    table = open_table(path)
-    if column is None:
-        named = [name for name in table.columns if not is_unnamed(name)]
-        if len(named) != 1:
-            raise DataError(
-                f"{path}: the table has the columns {table.listing()}. Choose one with --column."
-            )
-        column = named[0]
-    for batch in table.batches([column]):
-        yield batch.cells.column(0).to_pylist()
+            yield [line.decode() for line in block.data.splitlines()]
+    else:
+        for batch in open_table(path).batches([column]):
+            yield batch.cells.column(0).to_pylist()
 
 
 def _detect(path: Path, start: bytes) -> Format:
