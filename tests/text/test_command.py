@@ -120,3 +120,19 @@ def test_ctrl_c_stops_the_work_and_spares_earlier_output(workplace):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode not in (0, None)
     assert_untouched(workplace)
+
+
+def test_the_column_is_named_so_that_a_missing_header_shows(workplace):
+    (workplace / "table.csv").write_text("the card\nwhere is the card\n")
+    assert "input: 1 texts, column 'the card'" in embed("model", "table.csv", "--out", "o").stderr
+
+
+def test_a_late_bad_line_is_met_before_any_work(workplace):
+    (workplace / "lines.txt").write_bytes(b"a" * 99 * 30_000 + b"\n\xff\n")
+    assert embed("model", "lines.txt", "--out", "o").stderr.startswith("error: lines.txt:2")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="reads /dev/stdin")
+def test_a_pipe_is_read_once():
+    subprocess.run([*COMMAND, "model", "/dev/stdin", "--out", "o"], input=b"a\nb\n", check=True)
+    assert len(np.load("o")) == 2

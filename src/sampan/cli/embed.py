@@ -11,6 +11,7 @@ from typer import Argument, Option
 from sampan.cli.output import check_output
 from sampan.cli.progress import progress, say
 from sampan.core.system import atomic_write
+from sampan.tables import read_texts, text_column
 
 _AS_SAVED = "the model's own"
 
@@ -51,13 +52,13 @@ def embed(
     ] = None,
 ) -> None:
     """Turn texts into vectors with a pretrained encoder."""
-    from sampan.tables import read_texts
     from sampan.text import Encoder
 
-    # Meet a wrong path or column now, not after a download.
-    chunks = read_texts(source, column)
-    texts = chain(next(chunks, []), chain.from_iterable(chunks))
+    column = text_column(source, column)
+    total = _count_texts(source, column)
     check_output(out, source)
+    if total is not None:
+        say(f"input: {total:,} texts, {'one a line' if column is None else f'column {column!r}'}")
 
     encoder = Encoder.from_pretrained(
         model,
@@ -69,15 +70,27 @@ def embed(
     )
     say(str(encoder))
     started, rows, truncated = time.perf_counter(), 0, 0
-    with atomic_write(out) as file, progress("embedding", "texts") as advance:
+    with atomic_write(out) as file, progress("embedding", "texts", total) as advance:
         _write_header(file, rows, encoder.dimension)
-        for part in encoder.stream(texts):
+        for part in encoder.stream(chain.from_iterable(read_texts(source, column))):
             file.write(part.vectors.tobytes())
             rows, truncated = rows + len(part.vectors), truncated + part.truncated
             advance(len(part.vectors))
         _write_header(file, rows, encoder.dimension)
     say(f"truncated: {truncated:,} of {rows:,} texts")
     say(f"wrote {out}: {rows:,} x {encoder.dimension}, in {time.perf_counter() - started:.1f} s")
+
+
+def _count_texts(source: Path, column: str | None) -> int | None:
+    """Reading costs little beside embedding, and meets a bad line before hours of work are lost."""
+    if source.is_fifo() or source.parent in (Path("/dev"), Path("/dev/fd")):
+        return None  # A stream can be read only once.
+    total = 0
+    with progress("checking", "texts") as advance:
+        for chunk in read_texts(source, column):
+            total += len(chunk)
+            advance(len(chunk))
+    return total
 
 
 def _write_header(file: BinaryIO, rows: int, width: int) -> None:

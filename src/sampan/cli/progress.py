@@ -16,21 +16,28 @@ def say(message: str) -> None:
 @contextmanager
 def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Give a function to call with each amount of work done."""
-    show = _bar if sys.stderr.isatty() else _lines
-    with show(title, unit, total) as advance:
+    unit = f"of {total:,} {unit}" if total else unit
+    with _bar(title, unit, total) if sys.stderr.isatty() else _lines(title, unit) as advance:
         yield advance
 
 
 @contextmanager
 def _bar(title: str, unit: str, total: int | None) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TextColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TextColumn(f"{{task.completed:,}} {unit}"),
         TimeElapsedColumn(),
+        *((TimeRemainingColumn(), TextColumn("left")) if total else ()),
     )
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=total)
@@ -38,7 +45,7 @@ def _bar(title: str, unit: str, total: int | None) -> Iterator[Callable[[int], N
 
 
 @contextmanager
-def _lines(title: str, unit: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def _lines(title: str, unit: str) -> Iterator[Callable[[int], None]]:
     done, said_at = 0, time.monotonic()
 
     def advance(amount: int) -> None:
@@ -46,6 +53,6 @@ def _lines(title: str, unit: str, total: int | None) -> Iterator[Callable[[int],
         done += amount
         if time.monotonic() - said_at >= SECONDS_BETWEEN_LINES:
             said_at = time.monotonic()
-            say(f"{title}: {done:,}{f' of {total:,}' if total else ''} {unit}")
+            say(f"{title}: {done:,} {unit}")
 
     yield advance
