@@ -182,3 +182,21 @@ def test_ctrl_c_leaves_the_earlier_model(logs, model):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0
     assert contents(model) == before
+
+
+def test_a_loss_that_overflows_names_the_log_and_the_options(logs, tmp_path):
+    with pytest.raises(SampanError, match=r"train\.csv: .*--learning-rate"):
+        run("train", logs / "train.csv", "--learning-rate", 1e60, "--out", tmp_path)
+
+
+def test_a_model_too_large_for_memory_is_one_message(logs, tmp_path):
+    command = [*COMMAND, "train", logs / "train.csv", "--embed-dim", str(10**14), "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1].startswith("error: out of memory")
+
+
+def test_a_column_spelt_otherwise_than_in_training_gets_a_warning(logs, model, tmp_path):
+    (log := tmp_path / "other.csv").write_text((logs / "test.csv").read_text().replace(",u", ",U"))
+    for command, *options in (["evaluate"], ["predict", "--out", tmp_path / "scores.txt"]):
+        assert "no value of 'user' in" in run(command, model, log, *options).stderr
+        assert "warning" not in run(command, model, logs / "test.csv", *options).stderr

@@ -3,6 +3,8 @@
 import json
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,18 +13,21 @@ from typer import Argument, Option
 
 from sampan.cli.output import check_output
 from sampan.cli.progress import progress, say
-from sampan.core.errors import DataError
+from sampan.core.errors import DataError, NonFiniteError
 from sampan.core.system import atomic_write
 from sampan.ranking.schema import Kind, Schema
 from sampan.ranking.settings import Architecture, Settings
 from sampan.tables import Format, open_table
 
 if TYPE_CHECKING:
+    from sampan.ranking.model import ClickModel, OnRows
+    from sampan.ranking.passes import Pass
     from sampan.ranking.training import Epoch
 
 # Where scoring's passes end changes no result, and short ones keep memory low and progress fine.
 SCORING_PASS_ROWS = 1 << 16
 DIVERGED_LOGLOSS = 1.0  # Always answering 0.5 scores 0.69.
+ROWS_TO_JUDGE_SPELLING = 50  # In fewer, a column of only new values is no surprise.
 
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that `train` wrote.")]
 LogFile = Annotated[Path, Argument(metavar="FILE", help="A log with the model's columns.")]
@@ -113,7 +118,7 @@ def train(
     held_out = Log([open_table(valid, format)], schema) if valid else None
 
     click_model = ClickModel(settings, len(schema.slots), len(schema.dense))
-    with limit(threads):
+    with limit(threads), _overflow(files):
         for epoch in Trainer(click_model).fit(
             log, held_out, lambda number, rows: progress(f"epoch {number}", "rows", rows)
         ):
@@ -138,15 +143,12 @@ def predict(
     threads: Threads = None,
 ) -> None:
     """Score each row of a log. It needs no label column."""
-    from sampan.ranking.folder import load_model
-    from sampan.ranking.passes import Log
-    from sampan.runtime.threads import limit
-
-    model, schema = load_model(folder)
-    log = Log([open_table(file, format)], schema, labelled=False, pass_rows=SCORING_PASS_ROWS)
     check_output(out, file)
     rows = 0
-    with limit(threads), atomic_write(out) as scores, progress("scoring", "rows") as advance:
+    with (
+        _scoring(folder, file, format, threads, labelled=False) as (model, log, advance),
+        atomic_write(out) as scores,
+    ):
         for records in log:
             # Nine digits tell every float32 from its neighbours.
             scores.write(b"%.9g\n" * len(records) % tuple(model.predict(records).tolist()))
@@ -163,14 +165,9 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Measure a click model on a labelled log: auc, logloss, copc and rows."""
-    from sampan.ranking.folder import load_model
     from sampan.ranking.metrics import ONE_CLASS_AUC
-    from sampan.ranking.passes import Log
-    from sampan.runtime.threads import limit
 
-    model, schema = load_model(folder)
-    log = Log([open_table(file, format)], schema, pass_rows=SCORING_PASS_ROWS)
-    with limit(threads), progress("scoring", "rows") as advance:
+    with _scoring(folder, file, format, threads, labelled=True) as (model, log, advance):
         metrics = asdict(model.evaluate(log, advance))
     if metrics["auc"] == ONE_CLASS_AUC:
         say(f"{file}: every label is the same, so there is no AUC; {ONE_CLASS_AUC} marks that.")
@@ -179,6 +176,44 @@ def evaluate(
     else:
         for name, value in metrics.items():
             print(f"{name:8}{value if name == 'rows' else f'{value:.6f}'}")
+
+
+@contextmanager
+def _scoring(
+    folder: Path, file: Path, format: Format, threads: int | None, *, labelled: bool
+) -> Iterator[tuple["ClickModel", Iterator["Pass"], "OnRows"]]:
+    from sampan.ranking.folder import load_model
+    from sampan.ranking.passes import Log
+    from sampan.runtime.threads import limit
+
+    model, schema = load_model(folder)
+    log = Log([open_table(file, format)], schema, labelled=labelled, pass_rows=SCORING_PASS_ROWS)
+
+    def passes() -> Iterator["Pass"]:
+        for number, records in enumerate(log):
+            judged = number == 0 and len(records) >= ROWS_TO_JUDGE_SPELLING
+            if judged and (slots := model.unseen_slots(records)):
+                names = ", ".join(repr(schema.slots[slot]) for slot in slots)
+                say(
+                    f"warning: {file}: no value of {names} in the first {len(records):,} rows was "
+                    "met in training, so each reads as zeros. Check how the logs spell them."
+                )
+            yield records
+
+    with limit(threads), _overflow([file]), progress("scoring", "rows") as advance:
+        yield model, passes(), advance
+
+
+@contextmanager
+def _overflow(files: list[Path]) -> Iterator[None]:
+    """The library's message points at a line of the caller's code, and a command has none."""
+    try:
+        yield
+    except NonFiniteError:
+        raise NonFiniteError(
+            f"{', '.join(map(str, files))}: the network's output overflowed. Train with a lower "
+            "--learning-rate and --sparse-learning-rate, and with huge dense columns in --counts."
+        ) from None
 
 
 def _split(lists: Names) -> list[str]:

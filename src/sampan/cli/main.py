@@ -22,6 +22,8 @@ def main() -> None:
         app()
     except SampanError as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: out of memory ({error}). Choose a smaller model, or free some memory.")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(

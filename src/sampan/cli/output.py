@@ -10,5 +10,5 @@ def check_output(out: Path, source: Path) -> None:
         raise DataError(f"{out}: there is no folder {out.parent}. Make it, or change --out.")
     if out.exists() and not out.is_file():
         raise DataError(f"{out}: this is a folder or a device. Give --out a file's name.")
-    if out.exists() and out.samefile(source):
+    if out.exists() and source.exists() and out.samefile(source):
         raise DataError(f"{out}: this is the input, which would be lost. Change --out.")

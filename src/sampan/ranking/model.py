@@ -56,6 +56,11 @@ class ClickModel:
                 on_rows(len(records))
         return sums.result()
 
+    def unseen_slots(self, records: Pass) -> list[int]:
+        """The slots in which no record has a key that training met."""
+        seen = self.table.has(records.keys)[records.rows].any(axis=0)
+        return [int(slot) for slot in np.flatnonzero(~seen)]
+
     def weights(self) -> dict[str, HostArray]:
         """A copy of the network's weights."""
         return {name: weight.numpy() for name, weight in self.network.state_dict().items()}

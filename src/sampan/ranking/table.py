@@ -37,6 +37,9 @@ class SparseTable:
     def rows(self) -> Rows:
         return self._rows[: len(self)]
 
+    def has(self, keys: Keys) -> NDArray[np.bool_]:
+        return np.not_equal(self._index.find(keys), ABSENT)
+
     def read(self, keys: Keys) -> Rows:
         """A copy of each key's row. An unknown key reads as a new row, and is not stored."""
         numbers = self._index.find(keys)
