@@ -1,5 +1,6 @@
 """One capture of a function: its plan, the calls that it serves, and how to make one."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -78,14 +79,11 @@ class Trace:
             node.spec = node.spec.settled()
         self.written = [place for place, node in enumerate(inputs) if node in capture.updates]
         self.written_arguments = [place for place in self.written if place < len(arguments)]
-        storages = [array.storage for array in self.state]
-        self.storages = set(storages)
+        self.storages = Counter(array.storage for array in self.state)
         self.written_storages = {
             x.storage for x, n in capture.state.items() if n in capture.updates
         }
-        shared = {
-            node for array, node in capture.state.items() if storages.count(array.storage) > 1
-        }
+        shared = {node for array, node in capture.state.items() if self.storages[array.storage] > 1}
         if not shared.isdisjoint(capture.updates):
             raise CannotCapture("it sets a tensor in place that shares memory with another")
 

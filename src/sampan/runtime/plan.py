@@ -36,7 +36,8 @@ class Plan:
             if node.op.form is not Form.HOST:
                 continue
             if before := ancestors(node.inputs, set(known)):
-                read_later = [x for x in before if not set(before).issuperset(self.graph.users[x])]
+                inside = set(before)
+                read_later = [x for x in before if not inside.issuperset(self.graph.users[x])]
                 self.parts.append(
                     Segment(Graph(list(known), read_later), device, residents, generic)
                 )

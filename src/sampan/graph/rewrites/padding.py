@@ -64,9 +64,9 @@ def remove_padding(graph: Graph) -> Graph:
         biases = map(Tensor, dict.fromkeys(node.inputs[3] for node in attentions))
         keys = (~(bias < bias.max(1, keepdim=True) - NEGLIGIBLE_BIAS) for bias in biases)
         needed = as_node(reduce(logical_or, [*keys, *(reader.rows for reader in readers)]))
-        sources = [
-            x for x in graph.inputs if x in set(ancestors([needed])) or _gives_sizes(x, graph)
-        ]
+        sized = (graph.inputs[place] for place, _ in graph.symbols.values())
+        read = {*ancestors([needed]), *sized}
+        sources = [x for x in graph.inputs if x in read]
         packing = Packing(Tensor(apply(Interpret(Graph(sources, [needed])), *sources)))
         packed = packing.convert(graph, [reader.node.inputs[reader.position] for reader in readers])
         replacements = {}
@@ -159,10 +159,6 @@ def _partial_reader(
             if same_shape(x.shape[:2], (batch, length)):
                 return Reader(node, 0, Arange(length)() == start)
     return None
-
-
-def _gives_sizes(node: Node, graph: Graph) -> bool:
-    return any(graph.inputs[place] is node for place, _ in graph.symbols.values())
 
 
 def _is_attention(node: Node) -> bool:
