@@ -1,155 +1,22 @@
 """A deep-learning framework with PaddlePaddle's API: `import sampan as paddle`."""
 
-import importlib
-from types import ModuleType
-
-from sampan import devices, jit, nn, optimizer, runtime, static  # noqa: F401 - some only register.
+from sampan import devices, runtime  # They register.
 from sampan.core.dtype import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
 from sampan.core.dtype import boolean as bool
 from sampan.core.mode import no_grad
+from sampan.core.public import publish
 from sampan.core.random import seed
 from sampan.core.tensor import Tensor, to_tensor
-from sampan.nn.layer import ParamAttr
-from sampan.ops import (
-    abs,
-    add,
-    arange,
-    cast,
-    chunk,
-    clip,
-    clone,
-    concat,
-    cumsum,
-    divide,
-    equal,
-    erf,
-    exp,
-    expand,
-    flatten,
-    floor_divide,
-    full,
-    full_like,
-    gather,
-    greater_equal,
-    greater_than,
-    less_equal,
-    less_than,
-    log,
-    logical_and,
-    logical_not,
-    logical_or,
-    masked_fill,
-    matmul,
-    max,
-    maximum,
-    mean,
-    minimum,
-    moveaxis,
-    multiply,
-    neg,
-    not_equal,
-    ones,
-    ones_like,
-    pow,
-    reshape,
-    rsqrt,
-    split,
-    sqrt,
-    square,
-    squeeze,
-    stack,
-    subtract,
-    sum,
-    tanh,
-    transpose,
-    unbind,
-    unsqueeze,
-    where,
-    zeros,
-    zeros_like,
+from sampan.ops import *
+
+_MODULES = (
+    *("amp", "autograd", "base", "callbacks", "device", "framework", "hapi", "incubate"),
+    *("inference", "io", "jit", "linalg", "metric", "nn", "optimizer", "ranking", "regularizer"),
+    *("static", "text", "utils"),
 )
-
-__all__ = [
-    "ParamAttr",
-    "Tensor",
-    "abs",
-    "add",
-    "arange",
-    "bfloat16",
-    "bool",
-    "cast",
-    "chunk",
-    "clip",
-    "clone",
-    "concat",
-    "cumsum",
-    "divide",
-    "equal",
-    "erf",
-    "exp",
-    "expand",
-    "flatten",
-    "float16",
-    "float32",
-    "float64",
-    "floor_divide",
-    "full",
-    "full_like",
-    "gather",
-    "greater_equal",
-    "greater_than",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "jit",
-    "less_equal",
-    "less_than",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "masked_fill",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "minimum",
-    "moveaxis",
-    "multiply",
-    "neg",
-    "nn",
-    "no_grad",
-    "not_equal",
-    "ones",
-    "ones_like",
-    "optimizer",
-    "pow",
-    "reshape",
-    "rsqrt",
-    "seed",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "static",
-    "subtract",
-    "sum",
-    "tanh",
-    "to_tensor",
-    "transpose",
-    "uint8",
-    "unbind",
-    "unsqueeze",
-    "where",
-    "zeros",
-    "zeros_like",
-]
-
-
-def __getattr__(name: str) -> ModuleType:
-    """Each job is imported when first used, so that neither pays for the other's libraries."""
-    if name in ("ranking", "text"):
-        return importlib.import_module(f"sampan.{name}")
-    raise AttributeError(f"sampan has no attribute {name!r}")
+publish(
+    globals(),
+    {name: f"sampan.{name}" for name in _MODULES}
+    | dict.fromkeys(["ParamAttr", "create_parameter"], "sampan.nn.parameters")
+    | {"Model": "sampan.hapi.model", "summary": "sampan.hapi.summaries"},
+)

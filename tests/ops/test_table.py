@@ -9,19 +9,17 @@ import sampan
 from sampan.core.device import current_device
 from sampan.core.dtype import bfloat16, float16, float32, float64, int64
 from sampan.core.op import Form, Op
+from sampan.core.public import import_all
 from sampan.core.registry import OPS
 from sampan.graph.ir import Graph, Input, Node, apply
 from sampan.kernels.registry import KERNELS
 from sampan.ops.samples import Draw
 from sampan.runtime.plan import Plan
 
+import_all("sampan.ops")
+import_all("sampan.kernels")
+
 TOLERANCE = {bfloat16: 1.6e-2, float16: 2e-3, float32: 1e-5, float64: 1e-12}
-# Integer results, ops that make their own values, and ops made after gradients have been taken.
-WITHOUT_GRADIENT = {
-    *("arange", "equal", "floor_divide", "group_order", "less", "less_equal", "nonzero", "uniform"),
-    *("extent", "full"),
-    *("attention", "pack", "packed_matmul", "push"),
-}
 
 
 def cases(quick):
@@ -86,8 +84,12 @@ def test_small_eager_call(declaration):
 
 @pytest.mark.parametrize("declaration", OPS, ids=lambda declaration: declaration.name)
 def test_gradient_matches_finite_differences(declaration):
-    assert (declaration.gradient is Op.gradient) == (declaration.name in WITHOUT_GRADIENT)
-    if declaration.name in WITHOUT_GRADIENT:
+    if declaration.gradient is Op.gradient:
+        assert declaration.is_final or not any(
+            op(*map(sampan.to_tensor, arrays)).dtype.is_float
+            for op, *arrays in samples(declaration, declaration.dtypes[0])
+            if any(x.dtype.kind == "f" for x in arrays)
+        )
         return
     generator, checked = np.random.default_rng(0), 0
     for op, *arrays in samples(declaration, float64):

@@ -46,10 +46,10 @@ class UnsupportedError(SampanError, NotImplementedError):
     """A valid request that sampan cannot carry out."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], likeness: float = 0) -> str:
     """A sentence that names the nearest of `known`, with a space before it; or nothing."""
     folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0)
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=likeness)
     return f" The nearest is {folded[nearest[0]]!r}." if nearest else ""
 
 

@@ -51,6 +51,7 @@ class Op:
     # What `gradient` reads the values of. Of the rest it gets only the shape and dtype.
     retains_inputs: ClassVar[bool] = False
     retains_result: ClassVar[bool] = False
+    is_final: ClassVar[bool] = False  # Made after gradients have been taken, so it declares none.
     updates: ClassVar[int | None] = None  # The input that the kernel edits into the result.
     run_compiled: ClassVar[Callable[[Op, Sequence[Array], Spec], Array]]  # Set by the runtime.
 

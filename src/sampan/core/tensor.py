@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from sampan.core.autograd import Origin
     from sampan.graph.ir import Node
 
+# Paddle's functions take a `name` for their result, which changes no value.
+Name = str | None
+
 
 class Tensor(TensorMethods):
     __slots__ = ("__weakref__", "_grad", "_stop_gradient", "origin", "source")

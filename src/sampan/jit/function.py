@@ -12,11 +12,11 @@ from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_
 from sampan.core.mode import CannotCapture, mode
 from sampan.core.system import hold_across_fork
 from sampan.core.tensor import Tensor
+from sampan.jit.input_spec import InputSpec
 from sampan.jit.trace import Trace, is_tensor
 from sampan.jit.trees import Tree, flatten, unflatten
 from sampan.nn.layer import Layer
 from sampan.runtime.plan import Plan
-from sampan.static import InputSpec
 
 REMEMBERED_SHAPES = 1024
 

@@ -6,7 +6,7 @@ from sampan.core.dtype import DType, float32
 from sampan.kernels import functions, halves, values
 from sampan.kernels.loops import require
 from sampan.kernels.registry import kernel
-from sampan.kernels.values import Value, at_least, call, select
+from sampan.kernels.values import Value, call, select
 from sampan.ops import activations, arithmetic, checks, elementwise, logic
 from sampan.ops.activations import GELU_CUBIC, GELU_LINEAR, SQRT_HALF
 
@@ -69,12 +69,6 @@ def gelu(op: activations.Gelu, x: Value) -> Value:
         return x * functions.sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
     tail = 0.5 * functions.erfc_of_size(x * SQRT_HALF)
     return x * select(x < 0, tail, 1 - tail)
-
-
-@kernel(activations.LogitLoss)
-def logit_loss(op: activations.LogitLoss, logit: Value, label: Value) -> Value:
-    # exp(logit) overflows float32 near 88.7; exp(-|logit|) never exceeds 1.
-    return at_least(logit, 0) - logit * label + functions.log1p(functions.decay(-abs(logit)))
 
 
 @kernel(checks.RequireFinite)

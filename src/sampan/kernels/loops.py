@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from typing import Any
 
 from sampan.core.dtype import DType, int64
 from sampan.kernels.emitter import Handle, current
@@ -37,6 +38,11 @@ class Variable:
     @value.setter
     def value(self, value: Value) -> None:
         self._set(as_value(value, self.dtype).handle)
+
+
+def sizes(field: Any) -> Position:
+    """An op's shape field. By the time a kernel sees it, its symbols have become values."""
+    return tuple(field)
 
 
 def is_one(dim: Index) -> bool:

@@ -7,6 +7,7 @@ By the op's form, a kernel takes, after the op itself:
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from sampan.core.op import Op
@@ -17,10 +18,13 @@ Function = TypeVar("Function", bound=KernelFunction)
 KERNELS: dict[type[Op], KernelFunction] = {}
 
 
-def kernel(declaration: type[Op]) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        assert declaration not in KERNELS, f"{declaration.name} has a kernel already"
-        KERNELS[declaration] = function
-        return function
+def register(
+    table: dict[type[Op], KernelFunction], declaration: type[Op], function: Function
+) -> Function:
+    assert declaration not in table, f"{declaration.name} has a kernel already"
+    table[declaration] = function
+    return function
 
-    return register
+
+def kernel(declaration: type[Op]) -> Callable[[Function], Function]:
+    return partial(register, KERNELS, declaration)

@@ -1,32 +1,19 @@
 """Layers."""
 
-from sampan.nn import functional, initializer
-from sampan.nn.layer import Layer
-from sampan.nn.layers import (
-    GELU,
-    Dropout,
-    Embedding,
-    LayerList,
-    LayerNorm,
-    Linear,
-    ReLU,
-    Sequential,
-    Sigmoid,
-    Tanh,
-)
+from sampan.core.public import publish
+from sampan.nn import functional as functional
+from sampan.nn import initializer as initializer
+from sampan.nn.activations import *
+from sampan.nn.clip import *
+from sampan.nn.containers import *
+from sampan.nn.convolution import *
+from sampan.nn.dense import *
+from sampan.nn.layer import Layer as Layer
+from sampan.nn.losses import *
+from sampan.nn.normalisation import *
+from sampan.nn.pooling import *
+from sampan.nn.recurrent import *
+from sampan.nn.resampling import *
+from sampan.nn.transformer import *
 
-__all__ = [
-    "GELU",
-    "Dropout",
-    "Embedding",
-    "Layer",
-    "LayerList",
-    "LayerNorm",
-    "Linear",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Tanh",
-    "functional",
-    "initializer",
-]
+publish(globals(), {name: f"sampan.nn.{name}" for name in ("functional", "initializer", "utils")})

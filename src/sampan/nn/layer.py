@@ -1,7 +1,6 @@
 """Layer: a function with parameters and sublayers, found by attribute."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +11,7 @@ from sampan.core.errors import DTypeError, ShapeError, caller_location
 from sampan.core.mode import Edits, mode
 from sampan.core.tensor import Parameter, Tensor
 from sampan.nn.initializer import Constant, Initializer, XavierUniform, initial_values
-
-
-@dataclass(kw_only=True)
-class ParamAttr:
-    initializer: Initializer | None = None
-    trainable: bool = True
-
-
-Attribute = ParamAttr | Initializer | None
+from sampan.nn.parameters import Attribute, ParamAttr
 
 
 class Layer:

@@ -1,97 +1,29 @@
 """Declarations of ops, a file per family, and the functions that Paddle spells them with."""
 
-from sampan.ops import attention, checks, methods, normalisation, sparse  # noqa: F401 - they register.
-from sampan.ops.activations import erf, exp, log, tanh
-from sampan.ops.arithmetic import (
-    abs,
-    add,
-    clip,
-    divide,
-    floor_divide,
-    maximum,
-    minimum,
-    multiply,
-    neg,
-    pow,
-    rsqrt,
-    sqrt,
-    square,
-    subtract,
-)
-from sampan.ops.creation import arange, full, full_like, ones, ones_like, zeros, zeros_like
-from sampan.ops.elementwise import cast, clone, masked_fill, where
-from sampan.ops.indexing import gather
-from sampan.ops.logic import (
-    equal,
-    greater_equal,
-    greater_than,
-    less_equal,
-    less_than,
-    logical_and,
-    logical_not,
-    logical_or,
-    not_equal,
-)
-from sampan.ops.products import matmul
-from sampan.ops.reductions import cumsum, max, mean, sum
-from sampan.ops.slicing import chunk, concat, split, stack, unbind
-from sampan.ops.views import expand, flatten, moveaxis, reshape, squeeze, transpose, unsqueeze
+from sampan.core.public import publish
+from sampan.ops import methods
+from sampan.ops.arithmetic import *
+from sampan.ops.contraction import *
+from sampan.ops.creation import *
+from sampan.ops.elementwise import *
+from sampan.ops.exponentials import *
+from sampan.ops.indexing import *
+from sampan.ops.inspection import *
+from sampan.ops.logic import *
+from sampan.ops.products import *
+from sampan.ops.random import *
+from sampan.ops.rearranging import *
+from sampan.ops.reductions import *
+from sampan.ops.rounding import *
+from sampan.ops.scaling import *
+from sampan.ops.scattering import *
+from sampan.ops.searching import *
+from sampan.ops.selecting import *
+from sampan.ops.slicing import *
+from sampan.ops.sorting import *
+from sampan.ops.statistics import *
+from sampan.ops.trigonometry import *
+from sampan.ops.views import *
 
-__all__ = [
-    "abs",
-    "add",
-    "arange",
-    "cast",
-    "chunk",
-    "clip",
-    "clone",
-    "concat",
-    "cumsum",
-    "divide",
-    "equal",
-    "erf",
-    "exp",
-    "expand",
-    "flatten",
-    "floor_divide",
-    "full",
-    "full_like",
-    "gather",
-    "greater_equal",
-    "greater_than",
-    "less_equal",
-    "less_than",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "masked_fill",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "minimum",
-    "moveaxis",
-    "multiply",
-    "neg",
-    "not_equal",
-    "ones",
-    "ones_like",
-    "pow",
-    "reshape",
-    "rsqrt",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "subtract",
-    "sum",
-    "tanh",
-    "transpose",
-    "unbind",
-    "unsqueeze",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+publish(globals())
+methods.attach(globals())

@@ -10,8 +10,10 @@ from sampan.core.dtype import FLOATS, HostArray
 from sampan.core.op import Gradients
 from sampan.core.registry import op
 from sampan.core.tensor import Tensor
-from sampan.ops.elementwise import Binary, Domains, Elementwise, cast, where, widen
+from sampan.ops.elementwise import Domains, Elementwise, cast, where, widen
 from sampan.ops.samples import Draw, Sample
+
+__all__ = ["gelu", "relu", "sigmoid", "tanh"]
 
 SQRT_HALF = math.sqrt(0.5)
 # GELU's approximation is x * sigmoid(x * (a + b * x^2)), which is the usual tanh form rearranged.
@@ -122,21 +124,6 @@ class Gelu(Activation):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield from super().samples(draw)
         yield cls(approximate=True), draw(3, 17, low=-6, high=6)
-
-
-@op
-class LogitLoss(Binary):
-    """Binary cross entropy per element: log(1 + exp(logit)) - logit * label."""
-
-    dtypes = FLOATS
-    domains = ((-30, 30), (0, 1))
-    retains_inputs = True
-
-    def reference(self, logit: HostArray, label: HostArray) -> HostArray:
-        return np.logaddexp(0, logit) - logit * label
-
-    def gradient(self, grad: Tensor, result: Tensor, logit: Tensor, label: Tensor) -> Gradients:
-        return grad * (sigmoid(logit) - label), -grad * logit
 
 
 def exp(x: Tensor) -> Tensor:

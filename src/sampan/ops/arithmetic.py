@@ -10,6 +10,23 @@ from sampan.core.registry import op
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Binary, Elementwise, Operand, cast, promoted, where, widen
 
+__all__ = [
+    "abs",
+    "add",
+    "clip",
+    "divide",
+    "floor_divide",
+    "maximum",
+    "minimum",
+    "multiply",
+    "neg",
+    "pow",
+    "rsqrt",
+    "sqrt",
+    "square",
+    "subtract",
+]
+
 
 @op
 class Add(Binary):

@@ -22,11 +22,11 @@ class Attention(Op):
     query, key and value are [batch, tokens, heads, size], bias is [batch, tokens], one per key, and
     scale is one number. `offsets` rise from 0 to `tokens`, and cut every batch row into sequences.
     With `fills`, a bias other than 0 replaces the score, as a Boolean mask does.
-    Rewrites make this op after gradients have been taken, so it declares none.
     """
 
     fills: bool = False
     dtypes = FLOATS
+    is_final = True
 
     def infer(
         self, query: Spec, key: Spec, value: Spec, bias: Spec, scale: Spec, offsets: Spec

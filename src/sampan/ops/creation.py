@@ -1,7 +1,6 @@
 """Ops that make a tensor from nothing but sizes, and counter-based random numbers."""
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 
@@ -21,10 +20,13 @@ from sampan.core.errors import ShapeError, caller_location
 from sampan.core.mode import mode
 from sampan.core.op import Form, Op
 from sampan.core.registry import op
-from sampan.core.size import Dim, Shape, Size, is_negative, settle
+from sampan.core.size import Dim, Shape, Size, is_negative
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor, shared_tensor
+from sampan.ops.arguments import as_dim
 from sampan.ops.samples import SHAPES, Draw, Sample
+
+__all__ = ["arange", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
 
 
 @op
@@ -141,10 +143,6 @@ class Uniform(Op):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for shape in SHAPES:
             yield cls(shape), draw()
-
-
-def as_dim(size: Dim) -> Dim:
-    return settle(size) if isinstance(size, Size) else operator.index(size)
 
 
 def scalar(value: float | Size, dtype: DType) -> Tensor:

@@ -25,6 +25,8 @@ from sampan.core.tensor import Tensor, to_tensor
 from sampan.ops.creation import scalar
 from sampan.ops.samples import SHAPES, Draw, Sample
 
+__all__ = ["cast", "clone", "masked_fill", "where"]
+
 Operand = Tensor | float | Size | HostArray
 Domains = tuple[tuple[float, float], ...]
 

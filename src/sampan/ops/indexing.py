@@ -15,6 +15,8 @@ from sampan.ops.elementwise import cast, widen
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.views import axis_of, moveaxis
 
+__all__ = ["gather"]
+
 
 class Indexed(Op):
     """An op that takes row numbers, and refuses one outside its table."""

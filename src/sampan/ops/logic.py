@@ -10,6 +10,21 @@ from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Binary, Operand, cast, promoted, where
 from sampan.ops.samples import Draw, Sample
 
+__all__ = [
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "equal",
+    "greater_equal",
+    "greater_than",
+    "less_equal",
+    "less_than",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "not_equal",
+]
+
 
 class Comparison(Binary):
     def infer(self, *inputs: Spec) -> Spec:

@@ -1,79 +1,61 @@
-"""Tensor's methods and operators. Each is an op's function under another name."""
+"""Tensor's methods and operators. Each is a public function under another name."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sampan.core.autograd import backward
 from sampan.core.methods import TensorMethods
 from sampan.core.tensor import Tensor
-from sampan.ops import (
-    activations,
-    arithmetic,
-    creation,
-    elementwise,
-    indexing,
-    logic,
-    products,
-    reductions,
-    slicing,
-    views,
-)
-from sampan.ops.elementwise import Operand
+from sampan.ops.creation import new_full
+from sampan.ops.elementwise import Operand, cast
+from sampan.ops.subscripts import getitem, setitem
 
 Function = Callable[..., Any]
 
-
-def _named(module: object, names: str) -> dict[str, Function]:
-    return {name: getattr(module, name) for name in names.split()}
-
-
-def _reflected(function: Function) -> Function:
-    def method(x: Tensor, y: Operand) -> Tensor:
-        return function(y, x)
-
-    return method
-
-
-_OPERATORS: dict[str, Function] = {
-    "add": arithmetic.add,
-    "sub": arithmetic.subtract,
-    "mul": arithmetic.multiply,
-    "truediv": arithmetic.divide,
-    "floordiv": arithmetic.floor_divide,
-    "pow": arithmetic.pow,
+BINARY_OPERATORS = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "pow"},
+    **{"floordiv": "floor_divide", "mod": "remainder", "matmul": "matmul"},
+    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+    **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"},
+}
+OTHER_OPERATORS = {
+    **{"abs": "abs", "neg": "neg", "pos": "positive", "invert": "bitwise_not"},
+    **{"eq": "equal", "ne": "not_equal", "lt": "less_than", "le": "less_equal"},
+    **{"gt": "greater_than", "ge": "greater_equal"},
 }
 
 METHODS: dict[str, Function] = {
-    **_named(activations, "erf exp log sigmoid tanh"),
-    **_named(arithmetic, "abs add clip divide floor_divide maximum minimum multiply neg pow"),
-    **_named(arithmetic, "rsqrt sqrt square subtract"),
-    **_named(creation, "new_full"),
-    **_named(elementwise, "cast clone masked_fill"),
-    **_named(indexing, "gather"),
-    **_named(logic, "equal greater_equal greater_than less_equal less_than not_equal"),
-    **_named(logic, "logical_and logical_not logical_or"),
-    **_named(products, "matmul"),
-    **_named(reductions, "cumsum max mean sum"),
-    **_named(slicing, "chunk split unbind"),
-    **_named(views, "expand flatten moveaxis reshape squeeze transpose unsqueeze"),
-    **{f"__{name}__": function for name, function in _OPERATORS.items()},
-    **{f"__r{name}__": _reflected(function) for name, function in _OPERATORS.items()},
-    "astype": elementwise.cast,
+    "astype": cast,
     "backward": backward,
-    "__abs__": arithmetic.abs,
-    "__neg__": arithmetic.neg,
-    "__matmul__": products.matmul,
-    "__getitem__": slicing.getitem,
-    "__eq__": logic.equal,
-    "__ne__": logic.not_equal,
-    "__lt__": logic.less_than,
-    "__le__": logic.less_equal,
-    "__gt__": logic.greater_than,
-    "__ge__": logic.greater_equal,
-    "__invert__": logic.bitwise_not,
-    "__and__": logic.bitwise_and,
-    "__or__": logic.bitwise_or,
+    "new_full": new_full,
+    "__getitem__": getitem,
+    "__setitem__": setitem,
 }
 
-for _name, _function in METHODS.items():
-    setattr(TensorMethods, _name, _function)
+
+def reflected(function: Function) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda x, y: function(y, x)
+
+
+def attach(public: Mapping[str, Any]) -> None:
+    """Each function that takes a tensor first becomes a method, unless Tensor has that name."""
+    for name in public["__all__"]:
+        if _takes_tensor(public[name]) and not hasattr(Tensor, name):
+            METHODS[name] = public[name]
+    for operator, name in (BINARY_OPERATORS | OTHER_OPERATORS).items():
+        if name in public:
+            METHODS[f"__{operator}__"] = public[name]
+            if operator in BINARY_OPERATORS:
+                METHODS[f"__r{operator}__"] = reflected(public[name])
+    for name, function in METHODS.items():
+        setattr(TensorMethods, name, function)
+
+
+def _takes_tensor(function: object) -> bool:
+    first = (
+        next(iter(inspect.unwrap(function).__annotations__.values()), None)
+        if inspect.isfunction(function)
+        else None
+    )
+    return first in (Tensor, Operand, "Tensor", "Operand")

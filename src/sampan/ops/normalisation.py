@@ -1,17 +1,20 @@
 """Ops that rescale each row by its own statistics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray
-from sampan.core.errors import ShapeError
+from sampan.core.errors import ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
+from sampan.ops.creation import ones, zeros
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.samples import Draw, Sample
+
+__all__ = ["layer_norm", "softmax"]
 
 
 @op
@@ -83,3 +86,26 @@ class LayerNorm(Op):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for shape in [(5,), (3, 17), (2, 3, 65), (0, 3)]:
             yield cls(1e-5), draw(*shape), draw(shape[-1]), draw(shape[-1])
+
+
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    return Softmax()(x.moveaxis(axis, -1)).moveaxis(-1, axis)
+
+
+def layer_norm(
+    x: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    inner = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
+    if x.shape[-len(inner) :] != inner:
+        raise ShapeError(
+            f"{caller_location()}: layer_norm over {inner} got a tensor of {x.shape}. "
+            "Set normalized_shape to its last sizes."
+        )
+    rows = x.flatten(-len(inner))
+    weight = ones(rows.shape[-1:], x.dtype) if weight is None else weight.flatten()
+    bias = zeros(rows.shape[-1:], x.dtype) if bias is None else bias.flatten()
+    return LayerNorm(epsilon)(rows, weight, bias).reshape(x.shape)

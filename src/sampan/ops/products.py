@@ -15,6 +15,8 @@ from sampan.ops.elementwise import promoted, require_same_dtype
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.views import Reshape, moveaxis
 
+__all__ = ["matmul"]
+
 
 class Product(Op):
     """A matrix product, whose kernel can finish each element with any elementwise chain."""
@@ -67,6 +69,7 @@ class Pack(Op):
     width: int
     form = Form.PROLOGUE
     sizes = ("panels",)
+    is_final = True
     dtypes = FLOATS
 
     def infer(self, y: Spec) -> Spec:
@@ -90,6 +93,7 @@ class PackedMatmul(Product):
     shape: Shape
     width: int
     sizes = ("shape",)
+    is_final = True
 
     def infer(self, x: Spec, panels: Spec) -> Spec:
         *batch, _, depth, _ = panels.shape

@@ -15,6 +15,8 @@ from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.views import Axes, Reshape, axes_of, axis_of, moveaxis
 
+__all__ = ["cumsum", "max", "mean", "sum"]
+
 
 class Reduction(Op):
     """Reduces `axes` to size 1."""

@@ -28,6 +28,7 @@ class Push(Indexed):
     rule: UpdateRule
     dtypes = (float32,)
     updates = 0
+    is_final = True
 
     def infer(self, table: Spec, *others: Spec) -> Spec:
         rows = others[2]

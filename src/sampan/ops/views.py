@@ -12,8 +12,10 @@ from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, example, identical, is_negative, product, same_shape
 from sampan.core.spec import Layout, Spec, broadcast
 from sampan.core.tensor import Tensor
-from sampan.ops.creation import as_dim
+from sampan.ops.arguments import as_dim
 from sampan.ops.samples import Draw, Sample
+
+__all__ = ["expand", "flatten", "moveaxis", "reshape", "squeeze", "transpose", "unsqueeze"]
 
 Axes = int | Sequence[int]
 

@@ -6,22 +6,20 @@ from collections.abc import Sequence
 from functools import cache
 
 from sampan.core.device import Fault
-from sampan.core.op import Op
+from sampan.core.public import import_all
 from sampan.devices.cpu import compiler
-from sampan.devices.cpu.attention import tuned_attention
 from sampan.devices.cpu.device import HostTable
 from sampan.devices.cpu.emitter import LlvmEmitter
 from sampan.devices.cpu.isa import Isa
-from sampan.devices.cpu.matmul import tuned_matmul
 from sampan.devices.cpu.pool import shared_pool
 from sampan.devices.cpu.scheduler import ERROR_WORDS, STEP_FORMAT
+from sampan.devices.cpu.tuned import TUNED
 from sampan.kernels.assembly import assemble
-from sampan.kernels.registry import KernelFunction
 from sampan.kernels.signature import Kernel
-from sampan.ops.attention import Attention
-from sampan.ops.products import PackedMatmul
 
-TUNED: dict[type[Op], KernelFunction] = {PackedMatmul: tuned_matmul, Attention: tuned_attention}
+import_all("sampan.kernels")
+import_all("sampan.devices.cpu.tuned")
+
 _ErrorWords = ctypes.c_int64 * ERROR_WORDS
 
 

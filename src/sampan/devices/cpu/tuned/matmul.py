@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from sampan.core.dtype import float32, int64
 from sampan.devices.cpu.emitter import cpu_emitter
-from sampan.devices.cpu.tile import Tile, row_tiles, share
+from sampan.devices.cpu.tuned import tuned
+from sampan.devices.cpu.tuned.tile import Tile, row_tiles, share
 from sampan.kernels.buffers import Buffer, Sink
 from sampan.kernels.loops import Position, lanes, parallel, serial, volume
 from sampan.kernels.products import batch_axes, packed_matmul, result_row
@@ -42,6 +43,7 @@ class Block(NamedTuple):
     depth: Index
 
 
+@tuned(PackedMatmul)
 def tuned_matmul(op: PackedMatmul, x: Buffer, panels: Buffer, result: Sink) -> None:
     emitter, width = cpu_emitter(), op.width
     if width != emitter.isa.panel_width or x.dtype.wide is not float32:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from sampan.core.dtype import float32
 from sampan.devices.cpu.emitter import ELEMENTS_IN_TASK, cpu_emitter
-from sampan.devices.cpu.tile import Tile, row_tiles
+from sampan.devices.cpu.tuned import tuned
+from sampan.devices.cpu.tuned.tile import Tile, row_tiles
 from sampan.kernels.attention import attention, biased, shift_for, span
 from sampan.kernels.buffers import Buffer
 from sampan.kernels.functions import decay
@@ -23,6 +24,7 @@ GREATEST_HEAD = 512
 SQUARE = 8  # Queries and results are transposed in registers, this many by this many.
 
 
+@tuned(Attention)
 def tuned_attention(op: Attention, *tensors: Buffer) -> None:
     query, key, value, bias, scale, offsets, result = tensors
     batches, tokens, heads, size = query.shape

@@ -1,0 +1,3 @@
+"""Clipping gradients."""
+
+__all__: list[str] = []

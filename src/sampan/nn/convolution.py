@@ -1,0 +1,3 @@
+"""Convolutions as layers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Resizing and padding as layers."""
+
+__all__: list[str] = []

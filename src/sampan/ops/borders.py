@@ -1,0 +1,3 @@
+"""Growing a tensor at its edges."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""What a tensor is, as values."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Attention over padded batches."""
+
+__all__: list[str] = []

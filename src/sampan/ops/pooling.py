@@ -1,0 +1,3 @@
+"""Maxima and means over windows."""
+
+__all__: list[str] = []

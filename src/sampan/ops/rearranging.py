@@ -1,0 +1,3 @@
+"""Repeating, reversing, rolling and masking by position."""
+
+__all__: list[str] = []

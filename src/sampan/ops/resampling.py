@@ -1,0 +1,3 @@
+"""Images at other resolutions."""
+
+__all__: list[str] = []

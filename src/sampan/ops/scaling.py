@@ -1,0 +1,3 @@
+"""Affine maps and sums of lists."""
+
+__all__: list[str] = []

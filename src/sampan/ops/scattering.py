@@ -1,0 +1,3 @@
+"""Writing elements by index."""
+
+__all__: list[str] = []

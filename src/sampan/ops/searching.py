@@ -1,0 +1,3 @@
+"""Finding positions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Picking elements by index or mask."""
+
+__all__: list[str] = []

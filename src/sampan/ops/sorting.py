@@ -1,0 +1,3 @@
+"""Ordering elements."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Statistics composed from reductions."""
+
+__all__: list[str] = []
