@@ -9,6 +9,8 @@ from typing import Any
 
 from sampan.core.dtype import DType, HostArray
 
+DENSE_TENSOR = 7
+
 
 @dataclass
 class Variable:
@@ -19,6 +21,7 @@ class Variable:
     shape: tuple[int, ...] | None = None
     persistable: bool = False
     lod_level: int = 0  # Above 0, the rows come in sequences of varying length.
+    kind: int = DENSE_TENSOR  # A ProgramDesc also declares scopes and arrays of tensors.
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Operator:
     outputs: dict[str, list[str]] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)  # Python's numbers, text and lists.
     blocks: list[Block] = field(default_factory=list)  # A branch's or a loop's.
+    # The type that a ProgramDesc gives each attribute. Without one, the value's is written.
+    attribute_types: dict[str, int] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Reference:
 class Block:
     operators: list[Operator] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)  # Of a PIR loop's body.
+    declared: list[str] = field(default_factory=list)  # The variables local to a ProgramDesc's.
 
     def walk(self) -> Iterator[Operator]:
         """Every operator, nested ones too."""
