@@ -1,6 +1,5 @@
 """Linear maps, embeddings and dropout."""
 
-import copy
 from typing import Any, Self
 
 from sampan.core.tensor import Tensor
@@ -62,8 +61,8 @@ class Dropout(Layer):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Blocks are often stacked by copying one, and must not all drop the same elements."""
-        twin = memo[id(self)] = copy.copy(self)
-        vars(twin).update(copy.deepcopy(vars(self), memo), stream=random_stream())
+        twin = super().__deepcopy__(memo)
+        twin.stream = random_stream()
         return twin
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,16 +1,88 @@
 """Making parameters."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from sampan.nn.initializer import Initializer
+import numpy as np
+
+from sampan.core.device import Array
+from sampan.core.dtype import DTypeName, as_dtype
+from sampan.core.errors import DTypeError, ShapeError, caller_location
+from sampan.core.mode import CannotCapture, mode
+from sampan.core.tensor import Name, Parameter
+from sampan.nn.initializer import Initializer, initialize
+from sampan.ops.arguments import DimsLike, as_ints
+from sampan.utils.unique_name import generate
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ParamAttr:
+    """How a parameter starts and is trained. `learning_rate` multiplies the optimizer's."""
+
+    name: Name = None
     initializer: Initializer | None = None
+    learning_rate: float = 1.0
+    regularizer: Any = None
     trainable: bool = True
+    do_model_average: bool = True
+    need_clip: bool = True
 
 
-Attribute = ParamAttr | Initializer | None
+class _Described(Parameter):
+    """Has room for a name and for what the optimizer is told."""
+
+
+Attribute = ParamAttr | Initializer | str | Literal[True] | None  # A string is a name.
 Optional = Attribute | Literal[False]  # False leaves the parameter out.
+
+
+def as_attribute(attr: Attribute) -> ParamAttr:
+    match attr:
+        case ParamAttr():
+            return attr
+        case None | True:
+            return ParamAttr()
+        case str():
+            return ParamAttr(attr)
+        case Initializer():
+            return ParamAttr(initializer=attr)
+    raise DTypeError(
+        f"{caller_location()}: {attr!r} does not describe a parameter. "
+        "Give a ParamAttr, an initializer or a name."
+    )
+
+
+def new_parameter(
+    owner: str,
+    shape: DimsLike,
+    attr: Attribute,
+    dtype: DTypeName,
+    is_bias: bool,
+    default_initializer: Initializer | None,
+) -> Parameter:
+    """Unless `attr` names it, it is `owner.w_0`, `owner.w_1`, ... or `owner.b_0`, ..."""
+    if mode.capture:
+        raise CannotCapture(f"{caller_location()} makes a parameter")
+    attr, sizes = as_attribute(attr), as_ints(shape)
+    if min(sizes, default=0) < 0:
+        raise ShapeError(f"{caller_location()}: a parameter of {list(sizes)} has a negative size.")
+    name = attr.name or generate(f"{owner}.{'b' if is_bias else 'w'}")
+    zeros = Array.adopt(np.zeros(sizes, as_dtype(dtype).host))
+    parameter = _Described(zeros, stop_gradient=not attr.trainable)
+    parameter.name = name
+    parameter.optimize_attr = {"learning_rate": attr.learning_rate}
+    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
+    initialize(parameter, attr.initializer, default_initializer, is_bias)
+    return parameter
+
+
+def create_parameter(
+    shape: DimsLike,
+    dtype: DTypeName,
+    name: Name = None,
+    attr: Attribute = None,
+    is_bias: bool = False,
+    default_initializer: Initializer | None = None,
+) -> Parameter:
+    owner = generate("create_parameter")
+    return new_parameter(owner, shape, attr or name, dtype, is_bias, default_initializer)
