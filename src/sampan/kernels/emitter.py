@@ -23,7 +23,8 @@ class Emitter(ABC):
         """One operation on operands of `dtype`.
 
         add, subtract, multiply, divide (toward zero for integers), and, or, xor, shift_left,
-        shift_right, less, less_equal, equal, select, fma, sqrt, abs; or a C library function.
+        shift_right, less, less_equal, equal, select, fma, sqrt, abs, floor, ceil, trunc,
+        roundeven; or a C library function.
         """
 
     @abstractmethod

@@ -26,6 +26,9 @@ INSTRUCTIONS = {
 COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 # fmuladd is one rounding where the CPU has FMA, and two where it has not, rather than a slow call.
 INTRINSICS = {"fma": "fmuladd", "sqrt": "sqrt", "abs": "fabs"}
+INTRINSICS |= {name: name for name in ("floor", "ceil", "trunc")}
+# Without SSE4.1 these are calls, and every C library has `rint`, which rounds the same way.
+INTRINSICS["roundeven"] = "rint"
 
 
 class Ramp(NamedTuple):
