@@ -2,16 +2,18 @@
 
 import operator
 
-from sampan.core.dtype import int32, int64, uint32
+from sampan.core.dtype import int32, int64, uint32, uint64
 from sampan.kernels.buffers import Buffer
 from sampan.kernels.loops import (
     Position,
     Variable,
+    inner_axis,
     is_one,
     lanes,
     parallel,
-    pieces,
     reduce,
+    repeat_while,
+    require,
     require_index,
     serial,
     unflatten,
@@ -19,41 +21,100 @@ from sampan.kernels.loops import (
     when,
 )
 from sampan.kernels.registry import kernel
-from sampan.kernels.values import Value, as_value
-from sampan.ops.indexing import Gather, GroupOrder, ScatterAdd
+from sampan.kernels.values import Index, Value, as_value, ceil_divide, least, select
+from sampan.ops.indexing import Gather, GroupOrder, Indexed, ScatterAdd, SortedScatterAdd
 
 DIGIT_BITS = 11  # 2,048 counters stay in L1, and two digits order four million rows.
+BLOCK_ROWS = 64  # They share one search for their place in the order.
+STRIP = 2048  # Columns whose sums stay in L1.
+
+
+def require_row(op: Indexed, index: Value, rows: Index) -> tuple[Value, Value]:
+    """`require_index`, for an op whose negative indices may count from the end."""
+    if not op.wraps:
+        return require_index(index, rows)
+    index = index.to(int64)
+    row = select(index < 0, index + rows, index)
+    inside = row.bits_as(uint64) < as_value(rows).bits_as(uint64)
+    require(inside, index, rows)
+    return row, inside
 
 
 @kernel(Gather)
 def gather(op: Gather, position: Position, table: Buffer, indices: Buffer) -> Value:
     rank = len(indices.shape)
-    if rank and not all(map(is_one, table.shape[1:])):
+    before, picked = position[: op.axis], position[op.axis : op.axis + rank]
+    after = position[op.axis + rank :]
+    if rank and not all(map(is_one, table.shape[op.axis + 1 :])):
         # Rows may be anywhere in memory, so ask early for one that is coming.
         axis = next((axis for axis, dim in enumerate(indices.shape) if not is_one(dim)), 0)
-        ahead = as_value(position[axis] + (8 if axis == rank - 1 else 1))
-        coming = (*position[:axis], ahead, *position[axis + 1 : rank])
+        ahead = as_value(picked[axis] + (8 if axis == rank - 1 else 1))
+        coming = (*picked[:axis], ahead, *picked[axis + 1 :])
         row = indices.get(coming, ahead < indices.shape[axis]).to(int64)
-        table.prefetch((row, *position[rank:]))
-    row, inside = require_index(indices[position[:rank]], table.shape[0])
-    return table.get((row, *position[rank:]), inside)
+        table.prefetch((*before, row, *after))
+    row, inside = require_row(op, indices[picked], table.shape[op.axis])
+    return table.get((*before, row, *after), inside)
 
 
 @kernel(ScatterAdd)
 def scatter_add(op: ScatterAdd, values: Buffer, indices: Buffer, result: Buffer) -> None:
-    # Threads share out the columns and each goes through every index, so no two touch one sum.
-    rows, *shape = result.shape
-    for columns, count in pieces(shape, 64, cost=rows + volume(indices.shape)):
-        for row in serial(0, rows):
+    # Threads share out the other axes and each goes through every index, so no two touch one sum.
+    outer, (rows, *inner) = result.shape[: op.axis], result.shape[op.axis :]
+    axis = inner_axis(inner)
+    width = inner[axis] if inner else 1
+    cost = least(width, 64) * (rows + volume(indices.shape))
+    for *place, strip in parallel(*outer, *inner[:axis], ceil_divide(width, 64), cost=cost):
+        count = 1 if is_one(width) else least(width - strip * 64, 64)
+
+        def at(middle: Position, lane: Index) -> Position:
+            after = (*place[op.axis :], strip * 64 + lane, *[0] * len(inner))[: len(inner)]
+            return (*place[: op.axis], *middle, *after)
+
+        for row in lanes(rows) if is_one(width) else serial(0, rows):
             for lane in lanes(count):
-                result[(row, *columns(lane))] = 0
+                result[at((row,), lane)] = 0
         for flat in serial(0, volume(indices.shape)):
             position = unflatten(flat, indices.shape)
-            row, inside = require_index(indices[position], rows)
+            row, inside = require_row(op, indices[position], rows)
             with when(inside):
                 for lane in lanes(count):
-                    within = columns(lane)
-                    result[(row, *within)] += values[(*position, *within)]
+                    result[at((row,), lane)] += values[at(position, lane)]
+
+
+@kernel(SortedScatterAdd)
+def sorted_scatter_add(
+    op: SortedScatterAdd, values: Buffer, targets: Buffer, order: Buffer, result: Buffer
+) -> None:
+    (outer, rows, width), [count] = result.shape, order.shape
+
+    def entry(place: Value) -> tuple[Value, Value]:
+        """The source and the target at a place in the order. Past the end, the target is `rows`."""
+        source = order.get(place, place < count).to(int64)
+        exists = (place < count) & (source >= 0) & (source < count)
+        return source, select(exists, targets.get(source, exists).to(int64), rows)
+
+    blocks, strips = ceil_divide(rows, BLOCK_ROWS), ceil_divide(width, STRIP)
+    for h, block, strip in parallel(outer, blocks, strips, cost=BLOCK_ROWS * least(width, STRIP)):
+        first, edge = block * BLOCK_ROWS, strip * STRIP
+        columns = least(width - edge, STRIP)
+        place, stop = Variable(0), Variable(count)
+        with repeat_while(lambda: place.value < stop.value):  # Bisect for the block's first entry.
+            middle = place.value + stop.value >> 1
+            early = entry(middle)[1] < first
+            place.value = select(early, middle + 1, place.value)
+            stop.value = select(early, stop.value, middle)
+        sums = Buffer.local(values.dtype.wide, STRIP)
+        for j in lanes(columns):
+            sums[j] = 0
+        for row in serial(first, least(first + BLOCK_ROWS, rows)):
+            with repeat_while(lambda: entry(place.value)[1] == row):
+                source, coming = entry(place.value)[0], entry(place.value + 4)[0]
+                for j in lanes(columns):
+                    values.prefetch((h, coming, edge + j))
+                    sums[j] += values[h, source, edge + j]
+                place.value += 1
+            for j in lanes(columns):
+                result[h, row, edge + j], sums[j] = sums[j], 0
 
 
 @kernel(GroupOrder)
