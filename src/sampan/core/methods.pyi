@@ -13,6 +13,7 @@ import sampan.ops.logic
 import sampan.ops.methods
 import sampan.ops.products
 import sampan.ops.reductions
+import sampan.ops.scaling
 import sampan.ops.slicing
 import sampan.ops.subscripts
 import sampan.ops.views
@@ -91,6 +92,7 @@ class TensorMethods:
     pow = sampan.ops.arithmetic.pow
     reshape = sampan.ops.views.reshape
     rsqrt = sampan.ops.arithmetic.rsqrt
+    scale = sampan.ops.scaling.scale
     sigmoid = sampan.ops.activations.sigmoid
     split = sampan.ops.slicing.split
     sqrt = sampan.ops.arithmetic.sqrt

@@ -1,7 +1,7 @@
 """Kernels that rescale by statistics."""
 
 from sampan.kernels.buffers import Buffer, Source
-from sampan.kernels.functions import decay
+from sampan.kernels.functions import decay, log
 from sampan.kernels.loops import (
     lanes,
     parallel,
@@ -10,7 +10,7 @@ from sampan.kernels.loops import (
 )
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Value, as_value, fma, sqrt
-from sampan.ops.normalisation import LayerNorm, Softmax
+from sampan.ops.normalisation import LayerNorm, LogSoftmax, Softmax
 
 
 @kernel(Softmax)
@@ -21,6 +21,16 @@ def softmax(op: Softmax, x: Source, result: Buffer) -> None:
         scale = 1 / row_sum(width, x.dtype.wide, lambda j: decay(x[(*row, j)] - top))
         for j in lanes(width):
             result[(*row, j)] = decay(x[(*row, j)] - top) * scale
+
+
+@kernel(LogSoftmax)
+def log_softmax(op: LogSoftmax, x: Source, result: Buffer) -> None:
+    *rows, width = x.shape
+    for row in parallel(*rows, cost=3 * width):
+        top = row_max(width, x.dtype.wide, lambda j: x[(*row, j)])
+        excess = log(row_sum(width, x.dtype.wide, lambda j: decay(x[(*row, j)] - top)))
+        for j in lanes(width):
+            result[(*row, j)] = x[(*row, j)] - top - excess
 
 
 @kernel(LayerNorm)

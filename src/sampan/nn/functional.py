@@ -4,13 +4,14 @@ from sampan.core.public import publish
 from sampan.ops.activations import *
 from sampan.ops.binary_losses import *
 from sampan.ops.borders import *
+from sampan.ops.channel_norms import *
 from sampan.ops.convolution import *
 from sampan.ops.dense import *
+from sampan.ops.dot_product_attention import *
 from sampan.ops.dropout import *
-from sampan.ops.group_norm import *
 from sampan.ops.losses import *
 from sampan.ops.normalisation import *
-from sampan.ops.padded_attention import *
+from sampan.ops.one_hot import *
 from sampan.ops.pooling import *
 from sampan.ops.resampling import *
 

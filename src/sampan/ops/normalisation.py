@@ -4,22 +4,24 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sampan.core.dtype import FLOATS, HostArray
+from sampan.core.dtype import FLOATS, DTypeName, HostArray
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Name, Tensor
+from sampan.ops.arguments import as_dims
+from sampan.ops.arithmetic import maximum
 from sampan.ops.creation import ones, zeros
-from sampan.ops.elementwise import cast, widen
+from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.samples import Draw, Sample
+from sampan.ops.views import Reshape
 
-__all__ = ["layer_norm", "softmax"]
+__all__ = ["layer_norm", "log_softmax", "normalize", "rms_norm", "softmax"]
 
 
-@op
-class Softmax(Op):
-    """exp(x) / sum(exp(x)) over the last axis."""
+class Shares(Op):
+    """Turns each row's scores into shares of a whole."""
 
     form = Form.PROLOGUE
     dtypes = FLOATS
@@ -30,6 +32,16 @@ class Softmax(Op):
             raise ShapeError("needs at least one axis.")
         return x
 
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for shape in [(1,), (3, 17), (2, 3, 65), (0, 3), (3, 0)]:
+            yield cls(), draw(*shape, low=-5, high=5)
+
+
+@op
+class Softmax(Shares):
+    """exp(x) / sum(exp(x)) over the last axis."""
+
     def reference(self, x: HostArray) -> HostArray:
         weights = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
         return np.asarray(weights / weights.sum(-1, keepdims=True))
@@ -38,10 +50,18 @@ class Softmax(Op):
         weighted = widen(grad) * widen(result)
         return [cast(weighted - widen(result) * weighted.sum(-1, keepdim=True), x.dtype)]
 
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for shape in [(1,), (3, 17), (2, 3, 65), (0, 3), (3, 0)]:
-            yield cls(), draw(*shape, low=-5, high=5)
+
+@op
+class LogSoftmax(Shares):
+    """x - log(sum(exp(x))) over the last axis."""
+
+    def reference(self, x: HostArray) -> HostArray:
+        shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        wide = widen(grad)
+        return [cast(wide - widen(result).exp() * wide.sum(-1, keepdim=True), x.dtype)]
 
 
 @op
@@ -88,8 +108,20 @@ class LayerNorm(Op):
             yield cls(1e-5), draw(*shape), draw(shape[-1]), draw(shape[-1])
 
 
-def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    return Softmax()(x.moveaxis(axis, -1)).moveaxis(-1, axis)
+def softmax(x: Tensor, axis: int = -1, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
+    return _along(Softmax(), cast(x, dtype or x.dtype), axis)
+
+
+def log_softmax(
+    x: Tensor, axis: int = -1, dtype: DTypeName | None = None, name: Name = None
+) -> Tensor:
+    return _along(LogSoftmax(), cast(x, dtype or x.dtype), axis)
+
+
+def _along(shares: Shares, x: Tensor, axis: int) -> Tensor:
+    if not x.ndim:
+        return _along(shares, x.reshape([1]), axis).reshape([])
+    return shares(x.moveaxis(axis, -1)).moveaxis(-1, axis)
 
 
 def layer_norm(
@@ -98,14 +130,58 @@ def layer_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     epsilon: float = 1e-5,
+    name: Name = None,
 ) -> Tensor:
-    inner = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
-    if x.shape[-len(inner) :] != inner:
-        raise ShapeError(
-            f"{caller_location()}: layer_norm over {inner} got a tensor of {x.shape}. "
-            "Set normalized_shape to its last sizes."
-        )
-    rows = x.flatten(-len(inner))
+    rows = _as_rows("layer_norm", x, normalized_shape)
     weight = ones(rows.shape[-1:], x.dtype) if weight is None else weight.flatten()
     bias = zeros(rows.shape[-1:], x.dtype) if bias is None else bias.flatten()
-    return LayerNorm(epsilon)(rows, weight, bias).reshape(x.shape)
+    return Reshape(x.spec.shape)(LayerNorm(epsilon)(rows, weight, bias))
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+    name: Name = None,
+) -> tuple[Tensor, Tensor]:
+    """input * r * weight, and r = 1 / sqrt(mean(input^2) + eps), over the last sizes."""
+    rows = widen(_as_rows("rms_norm", input, normalized_shape))
+    factor = ((rows * rows).mean(-1, keepdim=True) + eps).rsqrt()
+    scaled = rows * factor if weight is None else rows * factor * weight.flatten()
+    return Reshape(input.spec.shape)(cast(scaled, input.dtype)), factor.squeeze(-1)
+
+
+def normalize(
+    x: Tensor,
+    p: float = 2,
+    axis: int = 1,
+    epsilon: float = 1e-12,
+    out: Tensor | None = None,
+    name: Name = None,
+) -> Tensor:
+    """x over its p-norm along `axis`, or over `epsilon` if that is greater."""
+    wide = widen(x)
+    if abs(p) == np.inf:
+        sign = 1 if p > 0 else -1
+        norm = (abs(wide) * sign).max(axis, keepdim=True) * sign
+    elif p == 0:
+        norm = cast(wide != 0, wide.dtype).sum(axis, keepdim=True)
+    else:
+        total = (wide * wide if p == 2 else abs(wide) ** p).sum(axis, keepdim=True)
+        total = where(total == 0, 0, total)  # Stops the root's infinite slope at a row of zeros.
+        norm = total.sqrt() if p == 2 else total ** (1 / p)
+    result = cast(wide / maximum(norm, epsilon), x.dtype)
+    if out is not None:
+        out.set_value(result)
+    return result
+
+
+def _as_rows(function: str, x: Tensor, normalized_shape: int | Sequence[int]) -> Tensor:
+    inner = list(as_dims(normalized_shape))
+    if x.shape[-len(inner) :] != inner:
+        raise ShapeError(
+            f"{caller_location()}: {function} over {inner} got a tensor of {x.shape}. "
+            "Set normalized_shape to its last sizes."
+        )
+    return x.flatten(-len(inner))
