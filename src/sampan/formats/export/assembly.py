@@ -1,0 +1,102 @@
+"""Naming a lowered graph's values, and listing its calls as a program."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sampan.core.dtype import DType, HostArray
+from sampan.core.errors import DataError, DTypeError, caller_location
+from sampan.core.spec import Spec
+from sampan.formats.export.calls import Call, declared
+from sampan.formats.export.lowering import STORED, lower
+from sampan.formats.messages import DTYPE_NUMBERS
+from sampan.formats.program import Block, Model, Operator, Program, Variable
+from sampan.graph.ir import Graph, Node, ancestors
+
+
+def export(
+    graph: Graph,
+    inputs: Sequence[str],
+    outputs: Sequence[str | None] | None,
+    weights: Mapping[Node, tuple[str | None, HostArray]],
+) -> Model:
+    """A captured graph, not yet rewritten, as a model. What it does to its state is left out.
+
+    `inputs` names the graph's first inputs, and `weights` gives each of the others a value and
+    perhaps a name. Weights that no output needs are dropped.
+    """
+    results = lower(Graph(graph.inputs, graph.outputs).replaced({}))
+    nodes = ancestors(results)
+    fetched = [
+        name or f"save_infer_model/scale_{column}.tmp_0"
+        for column, name in enumerate(outputs or [None] * len(results))
+    ]
+    assembly = _Assembly([*inputs, *fetched], {name for name, _ in weights.values()})
+    for node, name in zip(graph.inputs, inputs, strict=False):
+        assembly.names[node] = assembly.declare(name, node.spec)
+    arrays = {assembly.parameter(x, weights[x][0]): weights[x][1] for x in nodes if x in weights}
+    for node in nodes:
+        if isinstance(node.op, Call):
+            assembly.add(node, node.op)
+    for node, name in zip(results, fetched, strict=True):
+        assembly.declare(name, node.spec)
+        copy = Operator("assign", {"X": [assembly.names[node]]}, {"Out": [name]})
+        assembly.operators.append(copy)
+    block = Block(assembly.operators, declared=list(assembly.variables))
+    ends = {name: name for name in fetched}
+    program = Program(block, assembly.variables, list(inputs), ends, sorted(arrays))
+    return Model(program, arrays, Path("the exported program"))
+
+
+class _Assembly:
+    def __init__(self, public: list[str], wished: set[str | None]) -> None:
+        self._public = ["feed", "fetch", *public]
+        if repeated := [name for name, count in Counter(self._public).items() if count > 1]:
+            raise DataError(
+                f"{caller_location()}: the name {repeated[0]!r} is taken. Give each input and "
+                "output its own, and neither 'feed' nor 'fetch'."
+            )
+        self._reserved = {*self._public, *wished}
+        self._counts: Counter[str] = Counter()
+        self.names: dict[Node, str] = {}
+        self.variables: dict[str, Variable] = {}
+        self.operators: list[Operator] = []
+
+    def declare(self, name: str, spec: Spec, location: str = "") -> str:
+        if spec.dtype not in STORED:
+            raise DTypeError(
+                f"{location or caller_location()}: Paddle's programs cannot hold {spec.dtype}. "
+                "Use int32 or int64."
+            )
+        self.variables[name] = Variable(name, spec.dtype, declared(spec.shape))
+        return name
+
+    def parameter(self, node: Node, name: str | None) -> str:
+        if not name or name in self.variables or name in self._public:
+            name = self._fresh(name or "constant")
+        self.names[node] = self.declare(name, node.spec)
+        self.variables[name].persistable = True
+        return name
+
+    def add(self, node: Node, op: Call) -> None:
+        operator = Operator(op.type, attribute_types=op.attribute_types())
+        operator.attributes = {name: _stored(value) for name, value in op.attributes}
+        for slot, x in zip(op.slots, node.inputs, strict=True):
+            operator.inputs.setdefault(slot, []).append(self.names[x])
+        for slot, spec in op.results:
+            operator.outputs[slot] = [self.declare(self._fresh(op.type), spec, node.location)]
+            self.names.setdefault(node, operator.outputs[slot][0])
+        self.operators.append(operator)
+
+    def _fresh(self, stem: str) -> str:
+        while (name := f"{stem}_{self._counts[stem]}.tmp_0") in self._reserved:
+            self._counts[stem] += 1
+        self._reserved.add(name)
+        return name
+
+
+def _stored(value: Any) -> Any:
+    if isinstance(value, DType):
+        return DTYPE_NUMBERS[value]
+    return list(value) if isinstance(value, tuple) else value

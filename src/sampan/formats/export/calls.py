@@ -1,0 +1,77 @@
+"""Paddle's operators as ops of a graph, so that a rule can mix them with tensor arithmetic."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sampan.core.dtype import DType, int64
+from sampan.core.op import Op
+from sampan.core.size import Dim, Shape, Size
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor
+from sampan.formats.program_desc import AttributeType
+from sampan.ops.creation import Extent, Full
+
+# Nothing about a Python value says that Paddle stores it in 64 bits.
+_TYPES = {
+    ("arg_max", "axis"): AttributeType.l,
+    ("fill_constant", "shape"): AttributeType.longs,
+    ("lookup_table_v2", "padding_idx"): AttributeType.l,
+    ("uniform_random", "shape"): AttributeType.longs,
+}
+
+
+@dataclass(frozen=True)
+class Call(Op):
+    """One operator. Its node's value is the first of its results."""
+
+    type: str
+    slots: tuple[str, ...]  # Of each input.
+    attributes: tuple[tuple[str, Any], ...]
+    results: tuple[tuple[str, Spec], ...]
+    name = "call"
+
+    def check(self, *inputs: Spec) -> Spec:
+        return self.results[0][1]
+
+    def attribute_types(self) -> dict[str, int]:
+        names = (name for name, _ in self.attributes if (self.type, name) in _TYPES)
+        return {name: _TYPES[self.type, name] for name in names}
+
+
+def call(type: str, results: Spec | Mapping[str, Spec], /, **arguments: Any) -> Tensor:
+    """Arguments that are tensors, or lists of them, fill slots. The others are attributes.
+
+    A lone spec is that of the slot `Out`. Of several results the first is returned.
+    """
+    slots: list[tuple[str, Tensor]] = []
+    attributes: list[tuple[str, Any]] = []
+    for name, value in arguments.items():
+        items = value if isinstance(value, list | tuple) else [value]
+        if items and isinstance(items[0], Tensor):
+            slots += ((name, item) for item in items)
+        else:
+            attributes.append((name, tuple(value) if isinstance(value, list) else value))
+    named = {"Out": results} if isinstance(results, Spec) else results
+    op = Call(type, tuple(slot for slot, _ in slots), tuple(attributes), tuple(named.items()))
+    return op(*(x for _, x in slots))
+
+
+def number(dim: Dim, dtype: DType = int64) -> Tensor:
+    """A size as a tensor of shape [1], which is how Paddle's operators take one."""
+    return Extent(dim, dtype)().reshape([1]) if isinstance(dim, Size) else Full((1,), dtype, dim)()
+
+
+def sizes(attribute: str, slot: str, dims: Sequence[Dim]) -> dict[str, Any]:
+    """Arguments for sizes: an attribute, and the slot that overrides it if any of them varies."""
+    varying = {slot: [*map(number, dims)]} if any(isinstance(d, Size) for d in dims) else {}
+    return {attribute: declared(dims), **varying}
+
+
+def declared(dims: Sequence[Dim]) -> tuple[int, ...]:
+    return tuple(-1 if isinstance(dim, Size) else int(dim) for dim in dims)
+
+
+def along(shape: Sequence[Dim], axis: int, dim: Dim) -> Shape:
+    """The shape with another size on one axis."""
+    return (*shape[:axis], dim, *shape[axis + 1 :])

@@ -1,0 +1,43 @@
+"""Rules for ops that read or write at positions which are data."""
+
+from sampan.core.dtype import int64
+from sampan.core.size import identical, product
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor
+from sampan.formats.export.calls import along, call
+from sampan.formats.export.lowering import STORED, rule
+from sampan.ops.creation import Full
+from sampan.ops.indexing import Gather, Nonzero, ScatterAdd, SortedScatterAdd
+from sampan.ops.views import Reshape
+
+
+@rule(Gather, dtypes=STORED)
+def gather(op: Gather, result: Spec, table: Tensor, indices: Tensor) -> Tensor:
+    if table.ndim == 2 and table.dtype.is_float and indices.ndim and not (op.axis or op.wraps):
+        return call("lookup_table_v2", result, W=table, Ids=indices, padding_idx=-1)
+    table, flat = table.astype(table.dtype.wide), indices.flatten()
+    rows = Spec(along(table.shape, op.axis, flat.shape[0]), table.dtype)
+    return Reshape(result.shape)(call("gather", rows, X=table, Index=flat, axis=op.axis))
+
+
+@rule(ScatterAdd)
+def scatter_add(op: ScatterAdd, result: Spec, values: Tensor, indices: Tensor) -> Tensor:
+    if identical(count := product(indices.shape), 0):
+        return Full(result.shape, result.dtype, 0)()
+    updates = Reshape(along(result.shape, op.axis, count))(values).moveaxis(op.axis, 0)
+    zeros = Full(along(updates.shape, 0, op.rows), result.dtype, 0)()
+    index = Reshape((count, 1))(indices)
+    sums = call("scatter_nd_add", zeros.spec, X=zeros, Index=index, Updates=updates)
+    return sums.moveaxis(0, op.axis)
+
+
+@rule(SortedScatterAdd)
+def sorted_scatter_add(op: SortedScatterAdd, result: Spec, *inputs: Tensor) -> Tensor:
+    values, targets, _ = inputs
+    return ScatterAdd(op.rows, 1)(values, targets)
+
+
+@rule(Nonzero, dtypes=STORED)
+def nonzero(op: Nonzero, result: Spec, mask: Tensor) -> Tensor:
+    found = call("where_index", Spec((op.count, 1), int64), Condition=mask.flatten())
+    return Reshape(result.shape)(found)

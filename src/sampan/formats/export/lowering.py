@@ -1,0 +1,117 @@
+"""The table of rules, and the capture that applies them until only Paddle's operators are left."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeVar
+
+from sampan.core.dtype import EVERY, DType, float32, float64, int32, int64, uint16, uint32, uint64
+from sampan.core.errors import UnsupportedError
+from sampan.core.mode import changed, no_grad
+from sampan.core.op import Op
+from sampan.core.size import Dim, Size, Symbol, identical
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor
+from sampan.formats.export.calls import Call, call
+from sampan.graph.capture import Builder
+from sampan.graph.ir import Graph, Node
+from sampan.ops.creation import Extent, Full
+from sampan.ops.slicing import Slice
+
+# Paddle's CPU can hold and move the first, and most of its kernels compute with only the second.
+STORED = tuple(dtype for dtype in EVERY if dtype not in (uint16, uint32, uint64))
+COMPUTED = (float32, float64, int32, int64)
+
+Write = TypeVar("Write", bound=Callable[..., Tensor])
+
+
+class Rule(NamedTuple):
+    write: Callable[..., Tensor]
+    dtypes: Collection[DType]
+
+
+RULES: dict[type[Op], Rule] = {}
+
+
+def rule(*declarations: type[Op], dtypes: Collection[DType] = COMPUTED) -> Callable[[Write], Write]:
+    """Register `write(op, result's spec, *inputs)`, which may use `call` and other primitives.
+
+    Inputs of other than `dtypes` are widened before it, and its result is narrowed after.
+    """
+
+    def register(write: Write) -> Write:
+        RULES.update(dict.fromkeys(declarations, Rule(write, dtypes)))
+        return write
+
+    return register
+
+
+def lower(graph: Graph) -> list[Node]:
+    """The graph's outputs, computed from its inputs by calls alone."""
+    lowering = Lowering()
+    lowered = {node: node for node in graph.inputs}
+    for node in graph.inputs:
+        lowering.note_sizes(node)
+    with changed("capture", lowering), no_grad():
+        for node in graph.nodes:
+            lowering.location = node.location
+            inputs = [Tensor(lowered[x]) for x in node.inputs]
+            lowered[node] = lowering.record(node.op, inputs, node.spec)
+    return [lowered[node] for node in graph.outputs]
+
+
+class Lowering(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.location = ""
+        self._calls: dict[tuple[Op, tuple[Node, ...]], Node] = {}
+        self._axes: dict[Symbol, tuple[Node, int]] = {}  # Where each symbol was first seen.
+
+    def record(self, op: Op, inputs: Sequence[Tensor], spec: Spec) -> Node:
+        if isinstance(op, Call):
+            nodes = tuple(map(self.node_of, inputs))
+            node = self._calls.setdefault((op, nodes), Node(op, nodes, spec, self.location))
+            self.note_sizes(node)
+            return node
+        if isinstance(op, Extent):
+            return self.node_of(self._size(op.size).astype(op.dtype))
+        if any(identical(dim, 0) for dim in spec.shape):  # Many of Paddle's kernels refuse these.
+            op, inputs = Full(spec.shape, spec.dtype, 0), []
+        if type(op) not in RULES:
+            raise UnsupportedError(
+                "cannot be written with Paddle's operators. Leave it out of the exported function."
+            )
+        write, dtypes = RULES[type(op)]
+        wider = {x.dtype: _widened(x.dtype) for x in inputs if x.dtype not in dtypes}
+        widened = (x.astype(wider.get(x.dtype, x.dtype)) for x in inputs)
+        result = write(op, spec._replace(dtype=wider.get(spec.dtype, spec.dtype)), *widened)
+        return self.node_of(result.astype(spec.dtype))
+
+    def note_sizes(self, node: Node) -> None:
+        for axis, dim in enumerate(node.shape):
+            if isinstance(dim, Size) and dim.symbol:
+                self._axes.setdefault(dim.symbol, (node, axis))
+
+    def _size(self, dim: Dim) -> Tensor:
+        if not isinstance(dim, Size):
+            return Full((), int64, dim)()
+        terms = []
+        for monomial, coefficient in dim.terms.items():
+            factors = [*map(self._symbol, monomial)]
+            term = self._size(coefficient) if coefficient != 1 or not factors else factors.pop()
+            for factor in factors:
+                term = factor * term
+            terms.append(term)
+        return sum(terms[1:], terms[0])
+
+    def _symbol(self, symbol: Symbol) -> Tensor:
+        if symbol.ceiling:
+            dividend, divisor = symbol.ceiling
+            return self._size(dividend + (divisor - 1)) // divisor
+        node, axis = self._axes[symbol]
+        x = Tensor(node)
+        x = x if x.dtype in COMPUTED else x.astype(_widened(x.dtype))
+        shape = call("shape", Spec((x.ndim,), int32), Input=x)
+        return Slice((axis,), (1,), (1,))(shape.astype(int64)).reshape([])
+
+
+def _widened(dtype: DType) -> DType:
+    return float32 if dtype.is_float else int32 if dtype.bytes < 4 else int64
