@@ -1,0 +1,158 @@
+"""Operators that work on each element by itself."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sampan import ops
+from sampan.core.dtype import DType
+from sampan.core.tensor import Tensor
+from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
+from sampan.ops import activations
+
+_UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp expm1 floor log
+    log10 log1p log2 logical_not reciprocal relu rsqrt sigmoid sign silu sin sinh softsign sqrt
+    square tan tanh trunc"""
+for name in _UNARY.split():
+    direct(name)
+for name in ("isfinite", "isinf", "isnan"):
+    direct(f"{name} {name}_v2")
+direct("log_sigmoid logsigmoid")
+direct("tanhshrink tanh_shrink")
+direct("round", "X; decimals")
+direct("logit", "X; eps")
+direct("gelu", "X; approximate")
+direct("leaky_relu", "X; alpha|negative_slope")
+direct("elu", "X; alpha")
+direct("celu", "X; alpha")
+direct("selu", "X; scale, alpha")
+direct("softplus", "X; beta, threshold")
+direct("softshrink", "X; lambda|threshold")
+direct("hardshrink hard_shrink", "X; threshold")
+direct("hardsigmoid hard_sigmoid", "X; slope, offset")
+direct("hardtanh brelu", "X; t_min, t_max")
+direct("thresholded_relu", "X; threshold, value")
+direct("maxout", "X; groups, axis")
+direct("stanh", "X; scale_a, scale_b")
+direct("atan2", "X1, X2")
+direct("lerp", "X, Y, Weight")
+direct("where", "Condition, X, Y")
+direct("masked_fill", "X, Mask, Value")
+direct("equal_all", "X, Y")
+direct("isclose", "Input, Other, Rtol|rtol:float, Atol|atol:float; equal_nan")
+direct("allclose", "Input, Other, Rtol|rtol:float, Atol|atol:float; equal_nan")
+direct("pow", "X; FactorTensor|factor|y:number")
+
+
+def _aligned(name: str) -> Callable[[Tensor, Tensor, int], Tensor]:
+    """Unless `axis` is -1, the first axis of the operand with fewer is the other's `axis`."""
+
+    def apply(x: Tensor, y: Tensor, axis: int = -1) -> Any:
+        if axis != -1 and x.ndim > y.ndim:
+            y = _placed(y, axis, x.ndim)
+        elif axis != -1 and x.ndim < y.ndim:
+            x = _placed(x, axis, y.ndim)
+        return public_functions()[name](x, y)
+
+    return apply
+
+
+def _placed(x: Tensor, axis: int, rank: int) -> Tensor:
+    return x.reshape([*x.shape, *[1] * rank][: rank - axis])
+
+
+_BINARY = """add elementwise_add, subtract elementwise_sub, multiply elementwise_mul,
+    maximum elementwise_max, minimum elementwise_min, fmax elementwise_fmax, fmin elementwise_fmin,
+    remainder elementwise_mod, floor_divide elementwise_floordiv, heaviside elementwise_heaviside,
+    equal, not_equal, less_than, less_equal, greater_than, greater_equal, logical_and, logical_or,
+    logical_xor, bitwise_and, bitwise_or, bitwise_xor"""
+for name in _BINARY.split(","):
+    declare(name, "X, Y; axis")(_aligned(name.split()[0]))
+declare("elementwise_pow", "X, Y; axis")(_aligned("pow"))
+
+
+@declare("divide elementwise_div", "X, Y; axis")
+def divide(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+    """The operator keeps integers, and drops the fraction. Python's `/` casts them first."""
+    if x.dtype.is_float or y.dtype.is_float:
+        return _aligned("divide")(x, y, axis)
+    signs = _aligned("multiply")(x.sign(), y.sign(), axis)
+    return _aligned("floor_divide")(x.abs(), y.abs(), axis) * signs
+
+
+@declare("scale", "X, ScaleTensor|scale:number; bias, bias_after_scale")
+def scale(x: Tensor, factor: float | Tensor = 1, bias: float = 0, after: bool = True) -> Tensor:
+    if not isinstance(factor, Tensor) and (factor, bias) == (1, 0):
+        return x
+    return ops.scale(x, factor, bias, after)
+
+
+@declare("increment", "X; step|value")
+def increment(x: Tensor, step: float = 1) -> Tensor:
+    return scale(x, 1, step)
+
+
+@declare("cast", "X; out_dtype|dtype:dtype")
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else x.astype(dtype)
+
+
+@declare("clip", "X, Min|min:number, Max|max:number")
+def clip(x: Tensor, low: float | Tensor, high: float | Tensor) -> Tensor:
+    if x.dtype.is_float:
+        return ops.clip(x, low, high)
+    # Bounds are stored as floats, and an absent one as the dtype's limit, which rounds past it.
+    limit = 2 ** (8 * x.dtype.bytes - 1)
+    low_, high_ = (
+        bound if isinstance(bound, Tensor) else max(-limit, min(math.trunc(bound), limit - 1))
+        for bound in (low, high)
+    )
+    return ops.clip(x, low_, high_)
+
+
+@declare("relu6", "X; threshold")
+def relu6(x: Tensor, threshold: float = 6) -> Tensor:
+    return activations.relu6(x) if threshold == 6 else ops.clip(x, 0, threshold)
+
+
+@declare("hardswish hard_swish", "X; threshold, scale, offset")
+def hardswish(x: Tensor, threshold: float = 6, divisor: float = 6, offset: float = 3) -> Tensor:
+    if (threshold, divisor, offset) == (6, 6, 3):
+        return activations.hardswish(x)
+    return x * ops.clip(x + offset, 0, threshold) / divisor
+
+
+@declare("swish", "X; beta")
+def swish(x: Tensor, beta: float = 1) -> Tensor:
+    return activations.silu(x) if beta == 1 else x * ops.sigmoid(beta * x)
+
+
+@declare("mish", "X; threshold|lambda")
+def mish(x: Tensor, threshold: float = 20) -> Tensor:
+    if threshold == 20:
+        return activations.mish(x)
+    return x * ops.tanh(activations.softplus(x, threshold=threshold))
+
+
+@declare("prelu", "X, Alpha; mode, data_format")
+def prelu(x: Tensor, slope: Tensor, mode: str = "all", layout: str = "NCHW") -> Tensor:
+    if mode == "element":
+        return ops.where(x > 0, x, x * slope.reshape(x.shape[1:]))
+    return activations.prelu(x, slope.flatten(), layout)
+
+
+@declare(
+    "dropout",
+    "X, Seed, p|dropout_prob:float; is_test, mode|dropout_implementation, seed",
+)
+def dropout(
+    x: Tensor,
+    state: Tensor | None,
+    rate: float = 0.5,
+    is_test: bool = False,
+    mode: str = "downgrade_in_infer",
+    seed: int = 0,
+) -> Tensor:
+    if rate and not is_test:
+        raise unhonoured("is_test=False, as in training")
+    return x if mode == "upscale_in_train" else scale(x, 1 - rate)

@@ -1,0 +1,179 @@
+"""Convolution, pooling, resampling and padding."""
+
+from typing import Any
+
+from sampan.core.size import Dim
+from sampan.core.tensor import Tensor
+from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
+from sampan.ops import borders, resampling
+
+_WINDOW = "strides, paddings, padding_algorithm"
+_FILTER = f"{_WINDOW}, dilations, groups, data_format"
+
+direct("pixel_shuffle", "X; upscale_factor, data_format")
+direct("pixel_unshuffle", "X; downscale_factor, data_format")
+direct("channel_shuffle shuffle_channel", "X; groups|group, data_format")
+direct("unfold", "X; kernel_sizes, strides, paddings, dilations -> Y")
+direct("grid_sample grid_sampler", "X, Grid; mode, padding_mode, align_corners -> Output")
+
+
+def _layout(written: str | None, x: Tensor) -> str:
+    spatial = {3: "W", 4: "HW", 5: "DHW"}[x.ndim]
+    return f"N{spatial}C" if written and written.endswith("C") else f"NC{spatial}"
+
+
+def _padding(sizes: list[int], algorithm: str | None) -> str | list[int]:
+    return algorithm if algorithm in ("SAME", "VALID") else sizes
+
+
+@declare("conv2d depthwise_conv2d conv3d", f"Input, Filter; {_FILTER}, Bias -> Output")
+@declare("depthwise_conv2d_bias depthwise_conv3d_bias", f"Input, Filter; {_FILTER}, 2")
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    strides: list[int],
+    paddings: list[int],
+    algorithm: str | None,
+    dilations: list[int],
+    groups: int,
+    layout: str | None,
+    bias: Tensor | None,
+) -> Any:
+    convolve, padding = public_functions()[f"conv{x.ndim - 2}d"], _padding(paddings, algorithm)
+    return convolve(x, weight, bias, strides, padding, dilations, groups, _layout(layout, x))
+
+
+@declare(
+    "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
+    f"Input, Filter, output_size:sizes; output_padding, {_FILTER} -> Output",
+)
+def transposed_convolution(
+    x: Tensor,
+    weight: Tensor,
+    size: list[Dim] | None,
+    extra: list[int] | None,
+    strides: list[int],
+    paddings: list[int],
+    algorithm: str | None,
+    dilations: list[int],
+    groups: int,
+    layout: str | None,
+) -> Any:
+    return public_functions()[f"conv{x.ndim - 2}d_transpose"](
+        x,
+        weight,
+        stride=strides,
+        padding=_padding(paddings, algorithm),
+        output_padding=0 if size else extra or 0,
+        dilation=dilations,
+        groups=groups,
+        output_size=size or None,
+        data_format=_layout(layout, x),
+    )
+
+
+@declare(
+    "pool2d pool3d",
+    f"X, ksize|kernel_size:ints; {_WINDOW}, pooling_type, global_pooling, adaptive, ceil_mode, "
+    "exclusive, data_format",
+)
+def pool(
+    x: Tensor,
+    window: list[int],
+    strides: list[int],
+    paddings: list[int],
+    algorithm: str | None,
+    kind: str,
+    is_global: bool = False,
+    is_adaptive: bool = False,
+    rounds_up: bool = False,
+    is_exclusive: bool = True,
+    layout: str | None = None,
+) -> Any:
+    if kind not in ("max", "avg"):
+        raise unhonoured(f"pooling_type={kind!r}")
+    name, layout = f"{kind}_pool{x.ndim - 2}d", _layout(layout, x)
+    if is_global or is_adaptive:
+        adapt = public_functions()[f"adaptive_{name}"]
+        size = 1 if is_global else window
+        if layout.endswith("C"):
+            return adapt(x.moveaxis(-1, 1), size).moveaxis(1, -1)
+        return adapt(x, size)
+    options = {"exclusive": is_exclusive} if kind == "avg" else {}
+    padding = _padding(paddings, algorithm)
+    return public_functions()[name](
+        x, window, strides, padding, ceil_mode=rounds_up, data_format=layout, **options
+    )
+
+
+@declare(
+    "max_pool2d_with_index max_pool3d_with_index",
+    "X; ksize|kernel_size, strides, paddings, global_pooling, adaptive, ceil_mode -> Out, Mask",
+)
+def pool_with_positions(
+    x: Tensor,
+    window: list[int],
+    strides: list[int],
+    paddings: list[int],
+    is_global: bool = False,
+    is_adaptive: bool = False,
+    rounds_up: bool = False,
+) -> tuple[Tensor, ...]:
+    name = f"max_pool{x.ndim - 2}d"
+    if is_global or is_adaptive:
+        adapt = public_functions()[f"adaptive_{name}"]
+        return tuple(adapt(x, 1 if is_global else window, return_mask=True))
+    largest = public_functions()[name]
+    return tuple(largest(x, window, strides, paddings, return_mask=True, ceil_mode=rounds_up))
+
+
+_MODES = ("nearest", "linear", "bilinear", "bicubic", "trilinear")
+
+
+@declare(
+    " ".join(f"{mode}_interp {mode}_interp_v2" for mode in _MODES),
+    "X, OutSize:sizes, SizeTensor:sizes, Scale|scale:sizes; out_d, out_h, out_w, interp_method, "
+    "align_corners, align_mode, data_layout|data_format",
+)
+def interpolate(
+    x: Tensor,
+    size: list[Dim] | None,
+    listed: list[Dim] | None,
+    factors: list[float] | None,
+    depth: int,
+    height: int,
+    width: int,
+    mode: str = "bilinear",
+    aligns_corners: bool = True,
+    alignment: int = 1,
+    layout: str | None = None,
+) -> Tensor:
+    rank = x.ndim - 2
+    size = listed or size
+    if size or not factors or factors[0] <= 0:
+        size, factors = size or [depth, height, width][-rank:], None
+    else:
+        factors = (factors * rank)[:rank]
+    layout = _layout(layout, x)
+    return resampling.interpolate(x, size, factors, mode, aligns_corners, alignment, layout)
+
+
+@declare("pad", "X, pad_value:float; paddings")
+def pad(x: Tensor, value: float, widths: list[int]) -> Tensor:
+    return borders.pad(x, widths, value=value)
+
+
+@declare("pad3d", "X, Paddings|paddings:sizes; mode, value|pad_value, data_format")
+def pad_space(
+    x: Tensor, widths: list[Dim], mode: str = "constant", value: float = 0, layout: str = "NCDHW"
+) -> Tensor:
+    return borders.pad(x, widths, mode, value, _layout(layout, x))
+
+
+@declare("pad2d", "X, Paddings|paddings:sizes; mode, pad_value, data_format")
+def pad_image(
+    x: Tensor, widths: list[Dim], mode: str = "constant", value: float = 0, layout: str = "NCHW"
+) -> Tensor:
+    """Here the rows' widths come first."""
+    mode = "replicate" if mode == "edge" else mode
+    return pad_space(x, [*widths[2:], *widths[:2]], mode, value, layout)

@@ -1,0 +1,65 @@
+"""Products of matrices."""
+
+from sampan import ops
+from sampan.core.size import product
+from sampan.core.tensor import Tensor
+from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
+from sampan.formats.operators.elementwise import scale
+from sampan.ops import dense
+
+direct("bmm", "X, Y")
+direct("dot", "X, Y")
+direct("mv", "X, Vec")
+direct("kron", "X, Y")
+direct("addmm", "Input, X, Y; Beta|beta, Alpha|alpha")
+direct("trace", "Input; offset, axis1, axis2")
+direct("bilinear bilinear_tensor_product", "X, Y, Weight, Bias")
+
+
+@declare(
+    "matmul matmul_v2 legacy_matmul",
+    "X, Y; trans_x|transpose_x|transpose_X, trans_y|transpose_y|transpose_Y, alpha",
+)
+def matmul(
+    x: Tensor, y: Tensor, turns_x: bool = False, turns_y: bool = False, factor: float = 1
+) -> Tensor:
+    return scale(ops.matmul(x, y, turns_x, turns_y), factor)
+
+
+@declare("mul matmul_with_flatten", "X, Y; x_num_col_dims, y_num_col_dims")
+def flat_matmul(x: Tensor, y: Tensor, x_cut: int = 1, y_cut: int = 1) -> Tensor:
+    """The axes of each before its cut are rows, and the rest are columns."""
+    matrix = y.reshape([product(y.shape[:y_cut]), product(y.shape[y_cut:])])
+    result = ops.matmul(x.flatten(x_cut), matrix)
+    return result.reshape([*x.shape[:x_cut], *y.shape[y_cut:]])
+
+
+@declare("linear_v2", "input, weight, bias; transpose_weight")
+def linear(x: Tensor, weight: Tensor, bias: Tensor, is_turned: bool = False) -> Tensor:
+    return dense.linear(x, weight.transpose([1, 0]) if is_turned else weight, bias)
+
+
+@declare("fc gemm_epilogue", "Input, W, Bias; in_num_col_dims, activation_type, padding_weights")
+def fully_connected(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    cut: int = 1,
+    activation: str = "",
+    is_padded: bool = False,
+) -> Tensor:
+    if activation not in ("", "relu", "gelu", "sigmoid", "tanh"):
+        raise unhonoured(f"activation_type={activation!r}")
+    weight = weight[:-4, :-4] if is_padded else weight
+    result = dense.linear(x.flatten(cut), weight, None if bias is None else bias.flatten())
+    return public_functions()[activation](result) if activation else result
+
+
+@declare("einsum", "Operands:tensors; equation")
+def einsum(operands: list[Tensor], equation: str) -> Tensor:
+    return ops.einsum(equation, *operands)
+
+
+@declare("cross", "X, Y; dim|axis")
+def cross(x: Tensor, y: Tensor, axis: int = 9) -> Tensor:
+    return ops.cross(x, y, axis)
