@@ -1,12 +1,27 @@
 """A deep-learning framework with PaddlePaddle's API: `import sampan as paddle`."""
 
 from sampan import devices, runtime  # They register.
-from sampan.core.dtype import bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8
+from sampan.core.autograd import grad
+from sampan.core.dtype import DType as dtype
+from sampan.core.dtype import (
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+)
 from sampan.core.dtype import boolean as bool
-from sampan.core.mode import no_grad
+from sampan.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from sampan.core.place import CPUPlace, CUDAPlace
 from sampan.core.public import publish
 from sampan.core.random import seed
-from sampan.core.tensor import Tensor, to_tensor
+from sampan.core.tensor import Tensor, from_dlpack, to_tensor
 from sampan.ops import *
 
 _MODULES = (
@@ -18,5 +33,6 @@ publish(
     globals(),
     {name: f"sampan.{name}" for name in _MODULES}
     | dict.fromkeys(["ParamAttr", "create_parameter"], "sampan.nn.parameters")
+    | dict.fromkeys(["load", "save"], "sampan.formats.checkpoints")
     | {"Model": "sampan.hapi.model", "summary": "sampan.hapi.summaries"},
 )

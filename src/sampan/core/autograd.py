@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+import warnings
+import weakref
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sampan.core.device import Array
-from sampan.core.errors import GradientError, ShapeError, caller_location
-from sampan.core.mode import CannotCapture, mode, no_grad
+from sampan.core.errors import GradientError, ShapeError, UnsupportedError, caller_location
+from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.size import identical, same_shape
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Hook, Tensor
 
 if TYPE_CHECKING:
     from sampan.core.op import Op
+
+Tensors = Tensor | Sequence[Tensor]
+Upstream = Tensor | Sequence[Tensor | None] | None
 
 _serials = itertools.count()
 
@@ -23,110 +28,249 @@ class _Dropped(NamedTuple):
     """Stands in for values that the gradient does not read, so that their memory is freed."""
 
     spec: Spec
+    is_symbolic: bool
 
 
-class _Saved:
-    """A tensor as it was when an op used it."""
+class Link:
+    """A step back in the record of gradients. Its targets were all made before it."""
 
-    __slots__ = ("source", "stop_gradient", "version")
+    __slots__ = ("capture", "hooks", "saved", "serial", "targets")
 
-    def __init__(self, tensor: Tensor, retained: bool) -> None:
-        source: Any = tensor.source
-        if not retained:
-            source = _Dropped(tensor.spec)
-        elif mode.capture:
-            source = mode.capture.node_of(tensor)
-        self.source = source
-        self.stop_gradient = tensor.stop_gradient
-        self.version = source.storage.version if type(source) is Array else None
+    def __init__(self, targets: list[Target | None], saved: Any) -> None:
+        self.serial = next(_serials)
+        self.capture = mode.capture
+        self.targets = targets
+        self.saved = saved  # None once it is freed.
+        self.hooks: dict[object, Hook] | None = None
 
-    def restore(self, op: Op) -> Tensor:
-        if self.version is not None and self.version != self.source.storage.version:
-            raise GradientError(
-                f"{caller_location()}: an input of {op.name} was edited in place after it was "
-                "used, so its gradient is lost. Call backward() before the edit."
-            )
-        return Tensor(self.source, self.stop_gradient)
+    def propagate(self, grad: Any) -> Iterator[tuple[Target, Any]]:
+        raise NotImplementedError
 
 
-class Origin:
-    """The op call that made a tensor, and where its inputs' gradients go."""
+Target = Link | Tensor  # What a gradient is handed to: a tensor's origin, or a leaf.
 
-    __slots__ = ("capture", "op", "saved", "serial", "targets")
+
+def target_of(x: Tensor) -> Target:
+    return x if x.origin is None else x.origin
+
+
+class Origin(Link):
+    """The op call that made a tensor."""
+
+    __slots__ = ("op",)
 
     def __init__(self, op: Op, inputs: Sequence[Tensor], result: Tensor) -> None:
         self.op = op
-        self.serial = next(_serials)
-        self.capture = mode.capture
-        self.targets = [None if x.stop_gradient else x.origin or x for x in inputs]
-        self.saved: list[_Saved] | None = [
-            _Saved(result, op.retains_result),
-            *(_Saved(x, op.retains_inputs) for x in inputs),
-        ]
+        retains = op.retains_inputs
+        saved = [_save(result, op.retains_result), *[_save(x, retains) for x in inputs]]
+        super().__init__([None if x._stop_gradient else target_of(x) for x in inputs], saved)
 
-    def propagate(self, grad: Tensor) -> Iterator[tuple[Origin | Tensor, Tensor]]:
-        if mode.capture and self.capture is not mode.capture:
-            raise CannotCapture(
-                f"{caller_location()} differentiates work done outside the function"
-            )
-        if self.saved is None:
-            raise GradientError(
-                f"{caller_location()}: the values that {self.op.name} kept were freed by an "
-                "earlier backward(). Pass it retain_graph=True."
-            )
-        result, *inputs = (saved.restore(self.op) for saved in self.saved)
-        grads = self.op.gradient(grad, result, *inputs)
-        for target, x, part in zip(self.targets, inputs, grads, strict=True):
+    def propagate(self, grad: Tensor) -> Iterator[tuple[Target, Tensor]]:
+        tensors = []
+        for (source, version), target in zip(self.saved, (self, *self.targets), strict=True):
+            if version is not None and version != source.storage.version:
+                raise GradientError(
+                    f"{caller_location()}: an input of {self.op.name} was edited in place after "
+                    "it was used, so its gradient is lost. Call backward() before the edit."
+                )
+            tensors.append(tensor := Tensor(source, target is None))
+            tensor.origin = target  # So that the gradient can be differentiated in its turn.
+        grads = self.op.gradient(grad, *tensors)
+        for target, x, part in zip(self.targets, tensors[1:], grads, strict=True):
             if target is not None and part is not None:
                 yield target, _unbroadcast(part, x)
 
 
-def backward(tensor: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-    """Add the gradient of `tensor` (of its sum, with no `grad_tensor`) to leaves' `grad`."""
-    if tensor.stop_gradient:
-        raise GradientError(
-            f"{caller_location()}: this tensor depends on nothing that takes a gradient. "
-            "Set stop_gradient=False on an input, and compute it outside no_grad()."
-        )
-    if grad_tensor is None:
-        grad_tensor = tensor.new_full(tensor.shape, 1)
-    elif grad_tensor.spec != tensor.spec:
-        raise ShapeError(
-            f"{caller_location()}: grad_tensor is {grad_tensor.spec}, but must be {tensor.spec}."
+def _save(tensor: Tensor, retained: bool) -> tuple[Any, int | None]:
+    """A tensor's source as it is now, and the version of its memory."""
+    source = tensor.source
+    if not retained:
+        return _Dropped(source.spec, source.is_symbolic), None
+    if mode.capture:
+        return mode.capture.node_of(tensor), None
+    assert type(source) is Array
+    return source, source.storage.version
+
+
+def backward(tensors: Tensors, grad_tensor: Upstream = None, retain_graph: bool = False) -> None:
+    """Add the gradient of `tensors` (of their sum, with no `grad_tensor`) to leaves' `grad`."""
+    starts = _starts(tensors, grad_tensor)
+    if not starts:
+        warnings.warn(
+            "backward() does nothing: this tensor depends on nothing that takes a gradient. "
+            "Set stop_gradient=False on an input, and compute it outside no_grad().",
+            stacklevel=2,
         )
     if mode.capture:
         mode.capture.took_gradients = True
-    with no_grad():
-        for leaf, grad in leaf_gradients(tensor, grad_tensor, retain_graph).items():
-            # Two leaves may be handed the same tensor, and each must own its gradient.
-            leaf.grad = grad.clone() if leaf.grad is None else leaf.grad + grad
+    with changed("records_gradients", False), changed("casts", None):
+        for leaf, part in leaf_gradients(starts, retain_graph).items():
+            _accumulate(leaf, part)
 
 
-def leaf_gradients(tensor: Tensor, grad: Tensor, retain_graph: bool) -> dict[Tensor, Tensor]:
-    start = tensor.origin or tensor
-    pending: dict[Any, Tensor] = {start: grad}
-    for origin in _latest_first(start):
-        if origin in pending:
-            for target, part in origin.propagate(pending.pop(origin)):
-                pending[target] = pending[target] + part if target in pending else part
+def _accumulate(x: Tensor, part: Tensor) -> None:
+    # Two tensors may be handed the same gradient, and each must own its own.
+    x.grad = part.clone() if (earlier := x.grad) is None else earlier + part
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Upstream = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Tensors | None = None,
+) -> list[Tensor | None]:
+    """The gradient of the sum of `outputs` by each input. No tensor's `grad` changes."""
+    if not only_inputs:
+        raise UnsupportedError(f"{caller_location()}: for only_inputs=False, call backward().")
+    wanted = [target_of(x) for x in _listed(inputs)]
+    blocked = {target_of(x) for x in _listed(() if no_grad_vars is None else no_grad_vars)}
+    # A capture frees no memory, and the caller may yet differentiate its results.
+    retain = bool(mode.capture or (create_graph if retain_graph is None else retain_graph))
+    starts = _starts(outputs, grad_outputs)
+    with changed("records_gradients", create_graph), changed("casts", None):
+        found = _propagate(starts, retain, set(wanted), blocked)
+        grads = [found[target].clone() if target in found else None for target in wanted]
+    if not allow_unused and (unused := [i for i, part in enumerate(grads) if part is None]):
+        raise GradientError(
+            f"{caller_location()}: the outputs do not depend on input {unused[0]}. Set its "
+            "stop_gradient to False before it is used, or pass allow_unused=True."
+        )
+    return grads
+
+
+def leaf_gradients(
+    starts: Sequence[tuple[Tensor, Tensor]], retain_graph: bool
+) -> dict[Tensor, Tensor]:
+    return _propagate(starts, retain_graph, None, ())
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _starts(tensors: Tensors, grads: Upstream) -> list[tuple[Tensor, Tensor]]:
+    outputs = _listed(tensors)
+    given = [None] * len(outputs) if grads is None else _listed(grads)
+    if len(given) != len(outputs) or any(
+        part is not None and part.spec != x.spec for x, part in zip(outputs, given, strict=True)
+    ):
+        raise ShapeError(
+            f"{caller_location()}: the gradients given are "
+            f"{[None if part is None else part.spec for part in given]}, but must be "
+            f"{[x.spec for x in outputs]}."
+        )
+    return [
+        (x, x.new_full(x.shape, 1) if part is None else part)
+        for x, part in zip(outputs, given, strict=True)
+        if not x.stop_gradient
+    ]
+
+
+def _propagate(
+    starts: Sequence[tuple[Tensor, Tensor]],
+    retain_graph: bool,
+    wanted: Collection[Target] | None,
+    blocked: Collection[Target],
+) -> dict[Any, Tensor]:
+    """The gradient at each of the `wanted` targets that is reached, or else at each leaf."""
+    pending: dict[Any, Any] = {}
+    for x, part in starts:
+        target = target_of(x)
+        pending[target] = pending[target] + part if target in pending else part
+    links = _earliest_first(pending)
+    useful = None if wanted is None else _leading_to(wanted, links)
+    found = {}
+    for link in reversed(links):
+        if link not in pending:
+            continue
+        total = _hooked(link, pending.pop(link))
+        if wanted is not None and link in wanted:
+            found[link] = total
+        if link in blocked or (useful is not None and useful.isdisjoint(link.targets)):
+            continue
+        _require_usable(link)
+        for target, part in link.propagate(total):
+            pending[target] = pending[target] + part if target in pending else part
         if not retain_graph:
-            origin.saved = None
-    return pending
+            link.saved = None
+    return found | {x: _hooked(x, g) for x, g in pending.items() if wanted is None or x in wanted}
 
 
-def _latest_first(start: Origin | Tensor) -> list[Origin]:
-    seen: set[Origin] = set()
-    stack: list[Origin | Tensor | None] = [start]
+def _earliest_first(starts: Collection[Target]) -> list[Link]:
+    seen: dict[int, Link] = {}
+    stack: list[Target | None] = list(starts)
     while stack:
-        if isinstance(origin := stack.pop(), Origin) and origin not in seen:
-            seen.add(origin)
-            stack += origin.targets
-    return sorted(seen, key=lambda origin: -origin.serial)
+        if isinstance(link := stack.pop(), Link) and link.serial not in seen:
+            seen[link.serial] = link
+            stack += link.targets
+    return [seen[serial] for serial in sorted(seen)]
+
+
+def _leading_to(wanted: Collection[Target], links: Sequence[Link]) -> set[Target]:
+    useful = set(wanted)
+    for link in links:
+        if not useful.isdisjoint(link.targets):
+            useful.add(link)
+    return useful
+
+
+def _require_usable(link: Link) -> None:
+    if mode.capture and link.capture is not mode.capture:
+        raise CannotCapture(f"{caller_location()} differentiates work done outside the function")
+    if link.saved is None:
+        raise GradientError(
+            f"{caller_location()}: the values that this gradient needs were freed by an earlier "
+            "backward() or grad(). Pass it retain_graph=True."
+        )
 
 
 def _unbroadcast(grad: Tensor, like: Tensor) -> Tensor:
-    if same_shape(grad.shape, like.shape):
+    given, shape = grad.spec.shape, like.spec.shape
+    if same_shape(given, shape) if mode.capture else given == shape:
         return grad
-    padded = [1] * (grad.ndim - like.ndim) + like.shape
-    axes = [axis for axis, dim in enumerate(grad.shape) if not identical(dim, padded[axis])]
-    return (grad.sum(axes) if axes else grad).reshape(like.shape)
+    padded = [1] * (len(given) - len(shape)) + list(shape)
+    axes = [axis for axis, dim in enumerate(given) if not identical(dim, padded[axis])]
+    total = grad.sum(axes) if axes else grad
+    return total if same_shape(total.spec.shape, shape) else total.reshape(shape)
+
+
+class HookHandle:
+    def __init__(self, hooks: dict[object, Hook]) -> None:
+        self._hooks = hooks
+
+    def remove(self) -> bool:
+        return self._hooks.pop(self, None) is not None
+
+
+def register_hook(x: Tensor, hook: Hook) -> HookHandle:
+    """Call `hook` with each gradient of `x`. What it returns, unless None, replaces that."""
+    if x.stop_gradient:
+        raise GradientError(
+            f"{caller_location()}: this tensor takes no gradient, so a hook would never be called. "
+            "Set its stop_gradient to False."
+        )
+    target = target_of(x)
+    target.hooks = target.hooks or {}
+    handle = HookHandle(target.hooks)
+    target.hooks[handle] = hook
+    return handle
+
+
+def retain_grads(x: Tensor) -> None:
+    """Fill in `grad` of a tensor that is not a leaf."""
+    if not x.is_leaf:
+        reference = weakref.ref(x)
+        register_hook(x, lambda part: None if (x := reference()) is None else _accumulate(x, part))
+
+
+def _hooked(target: Target, grad: Tensor) -> Tensor:
+    for hook in list(target.hooks.values()) if target.hooks else ():
+        if mode.capture:  # A graph would call it once, and not in each step.
+            raise CannotCapture(f"{caller_location()} takes a gradient that has a hook")
+        if (replaced := hook(grad)) is not None:
+            grad = replaced
+    return grad

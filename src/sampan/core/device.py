@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sampan.core.dtype import DType, HostArray, as_dtype
-from sampan.core.size import example
+from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype
+from sampan.core.size import Shape, example
 from sampan.core.spec import Layout, Spec
 
 if TYPE_CHECKING:
@@ -95,13 +96,15 @@ class Storage:
 class Array:
     """Typed elements somewhere in a storage."""
 
-    __slots__ = ("byte_offset", "layout", "spec", "storage")
+    __slots__ = ("byte_offset", "is_upload", "layout", "spec", "storage")
+    is_symbolic = False
 
     def __init__(self, storage: Storage, dtype: DType, layout: Layout) -> None:
         self.storage = storage
         self.layout = layout
         self.spec = Spec(layout.shape, dtype)
         self.byte_offset = int(layout.offset) * dtype.bytes
+        self.is_upload = False  # Whether it is all of what its storage was made from, as it was.
 
     @classmethod
     def empty(cls, spec: Spec, device: Device) -> Array:
@@ -112,9 +115,17 @@ class Array:
     @classmethod
     def adopt(cls, values: HostArray, device: Device | None = None) -> Array:
         """An array of these values, which the caller gives up."""
-        device = device or current_device()
-        storage = Storage(device, device.upload(values), values.nbytes)
-        return cls(storage, as_dtype(values.dtype), Layout.dense(values.shape))
+        return cls.described(
+            values, device or current_device(), *_description(values.shape, values.dtype)
+        )
+
+    @classmethod
+    def described(cls, values: HostArray, device: Device, spec: Spec, layout: Layout) -> Array:
+        """`adopt`, for a caller that has the spec and the dense layout: every small eager op."""
+        array = cls.__new__(cls)
+        array.storage = Storage(device, device.upload(values), values.nbytes)
+        array.spec, array.layout, array.byte_offset, array.is_upload = spec, layout, 0, True
+        return array
 
     def read(self) -> HostArray:
         return self.storage.device.read(self)
@@ -122,3 +133,8 @@ class Array:
     def write(self, values: HostArray) -> None:
         self.storage.device.write(self, values)
         self.storage.version += 1
+
+
+@lru_cache(maxsize=1024)
+def _description(shape: Shape, dtype: DTypeName) -> tuple[Spec, Layout]:
+    return Spec(shape, as_dtype(dtype)), Layout.dense(shape)

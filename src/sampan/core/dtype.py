@@ -26,7 +26,7 @@ class DType:
             importlib.import_module("ml_dtypes")
         return np.dtype(self.name)
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
@@ -37,6 +37,12 @@ class DType:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __format__(self, form: str) -> str:
+        return format(self.name, form)
+
+    def __str__(self) -> str:
+        return f"paddle.{self.name}"  # Programs test for this spelling.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self.name,)  # Dtypes are compared by identity, so copies are not made.
@@ -75,6 +81,25 @@ def as_dtype(name: DTypeName) -> DType:
         if getattr(name, "__name__", str(name)) == "bfloat16":
             return bfloat16
         raise DTypeError(f"{name} is not a tensor dtype. Use one of {EVERY}.") from None
+
+
+_default = float32
+
+
+def default_dtype() -> DType:
+    return _default
+
+
+def get_default_dtype() -> str:
+    return _default.name
+
+
+def set_default_dtype(d: DTypeName) -> None:
+    """Choose the dtype of Python's floats, and of tensors and parameters made without one."""
+    global _default
+    if not (dtype := as_dtype(d)).is_float:
+        raise DTypeError(f"the default dtype cannot be {dtype}. Use one of {FLOATS}.")
+    _default = dtype
 
 
 def promote(first: DType, second: DType) -> DType:

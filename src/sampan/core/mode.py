@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
+    from sampan.core.op import Op
+    from sampan.core.tensor import Tensor
     from sampan.graph.capture import Capture
 
 
@@ -18,6 +21,8 @@ class Mode(threading.local):
     records_gradients = True
     capture: Capture | None = None
     threads: int | None = None
+    # Mixed precision: gives an op's inputs in the dtypes that it is to run in. It must hash.
+    casts: Callable[[Op, Sequence[Tensor]], Sequence[Tensor]] | None = None
 
     def __init__(self) -> None:
         self.earlier: list[object] = []
@@ -40,9 +45,35 @@ class changed(ContextDecorator):
         setattr(mode, self.setting, mode.earlier.pop())
 
 
-def no_grad() -> changed:
-    """Record no gradients in this block. Also a decorator: `@no_grad()`."""
-    return changed("records_gradients", False)
+@overload
+def no_grad() -> changed: ...
+@overload
+def no_grad(func: Callable[..., Any]) -> Callable[..., Any]: ...
+def no_grad(func: Callable[..., Any] | None = None) -> Any:
+    """Record no gradients in this block. Also a decorator, with or without brackets."""
+    block = changed("records_gradients", False)
+    return block if func is None else block(func)
+
+
+def enable_grad() -> changed:
+    return changed("records_gradients", True)
+
+
+def is_grad_enabled() -> bool:
+    return mode.records_gradients
+
+
+class set_grad_enabled:
+    """Takes effect at once. As a block, it restores the earlier setting at the end."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._earlier, mode.records_gradients = mode.records_gradients, bool(enabled)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        mode.records_gradients = self._earlier
 
 
 class Edits:

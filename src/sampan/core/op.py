@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from sampan.core.autograd import Origin
 from sampan.core.device import Array, current_device
 from sampan.core.dtype import EVERY, DType, HostArray, as_dtype
 from sampan.core.errors import DTypeError, SampanError, caller_location
-from sampan.core.mode import mode
+from sampan.core.mode import changed, mode
 from sampan.core.size import example, product
 from sampan.core.spec import Layout, Spec
 from sampan.core.tensor import Tensor
@@ -26,6 +26,7 @@ Gradients = Sequence[Tensor | None]
 
 # Up to here NumPy takes well under a millisecond, and a script should not wait for a compiler.
 SMALL_ELEMENTS = 1 << 18
+REMEMBERED_CALLS = 512
 
 
 class Form(Enum):
@@ -38,6 +39,15 @@ class Form(Enum):
     ALONE = auto()  # Loops over memory.
     VIEW = auto()  # No kernel, and no work.
     HOST = auto()  # No kernel: a plan runs the reference between two native segments.
+
+
+class _Call(NamedTuple):
+    """What an op and its inputs' specs decide of an eager call. A loop works it out once."""
+
+    spec: Spec
+    layout: Layout
+    is_small: bool
+    is_narrow: bool  # Whether an input has 16 bits.
 
 
 class Op:
@@ -54,6 +64,10 @@ class Op:
     is_final: ClassVar[bool] = False  # Made after gradients have been taken, so it declares none.
     updates: ClassVar[int | None] = None  # The input that the kernel edits into the result.
     run_compiled: ClassVar[Callable[[Op, Sequence[Array], Spec], Array]]  # Set by the runtime.
+    _calls: ClassVar[dict[tuple[object, ...], _Call]]
+
+    def __init_subclass__(cls) -> None:
+        cls._calls = {}
 
     def infer(self, *inputs: Any, **_: Any) -> Spec:
         """The result's spec from the inputs' specs. Raises if they do not fit."""
@@ -91,8 +105,11 @@ class Op:
     def evaluate(self, inputs: Sequence[HostArray], dtype: DType) -> HostArray:
         """The reference, with 16-bit floats widened before and rounded once after."""
         wide = [x.astype(as_dtype(x.dtype).wide.host) if x.itemsize == 2 else x for x in inputs]
-        with np.errstate(all="ignore"):
-            return np.asarray(self.reference(*wide), dtype.host, order="C")
+        return self._quietly(wide, dtype)
+
+    @np.errstate(all="ignore")
+    def _quietly(self, inputs: Sequence[HostArray], dtype: DType) -> HostArray:
+        return np.asarray(self.reference(*inputs), dtype.host, order="C")
 
     def map_sizes(self, convert: Callable[[Any], Any]) -> Self:
         if not self.sizes:
@@ -105,27 +122,55 @@ class Op:
         return dataclasses.replace(self, **new)  # type: ignore[type-var]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
+        if casts := mode.casts:
+            with changed("casts", None):
+                return self(*casts(self, inputs))
         capture = mode.capture
         arrays = () if capture else [x.array for x in inputs]
         try:
-            spec = self.check(*[x.spec for x in inputs])
-            source = capture.record(self, inputs, spec) if capture else self.run(arrays, spec)
+            if capture:
+                spec = self.check(*[x.spec for x in inputs])
+                result = Tensor(capture.record(self, inputs, spec))
+            else:
+                result = Tensor(self._run_eagerly(arrays))
         except SampanError as error:
             raise self.blame(error, caller_location()) from None
-        result = Tensor(source)
-        recorded = mode.records_gradients and spec.dtype.is_float
-        if recorded and not all(x.stop_gradient for x in inputs):
-            result._made_by(Origin(self, inputs, result))
+        for x in inputs:
+            if not x._stop_gradient:
+                if mode.records_gradients and result.source.spec.dtype.is_float:
+                    result._made_by(Origin(self, inputs, result))
+                break
         return result
 
-    def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
+    def _run_eagerly(self, inputs: Sequence[Array]) -> Array:
+        key = (self, *[x.spec for x in inputs])
+        if (call := self._calls.get(key)) is None:
+            if len(self._calls) >= REMEMBERED_CALLS:
+                self._calls.clear()
+            call = self._calls[key] = self._prepare([x.spec for x in inputs])
+        spec, layout, is_small, is_narrow = call
         device = inputs[0].storage.device if inputs else current_device()
-        elements = max([example(product(x.spec.shape)) for x in inputs], default=0)
-        small = max(elements, example(product(spec.shape))) <= SMALL_ELEMENTS
-        by_numpy = device.is_host and small and os.environ.get("SAMPAN_EAGER") != "compiled"
-        if by_numpy or self.form is Form.HOST:
-            return Array.adopt(self.evaluate([x.read() for x in inputs], spec.dtype), device)
-        return Op.run_compiled(self, inputs, spec)
+        if not (is_small and device.is_host) or os.environ.get("SAMPAN_EAGER") == "compiled":
+            return self.run(inputs, spec)
+        given = [device.read(x) for x in inputs]
+        values = self.evaluate(given, spec.dtype) if is_narrow else self._quietly(given, spec.dtype)
+        if values.base is not None or id(values) in map(id, given):
+            values = values.copy()  # A reference may hand back its input's memory.
+        return Array.described(values, device, spec, layout)
+
+    def _prepare(self, inputs: Sequence[Spec]) -> _Call:
+        spec = self.check(*inputs)
+        elements = max(example(product(x.shape)) for x in (spec, *inputs))
+        is_small = elements <= SMALL_ELEMENTS and self.form not in (Form.VIEW, Form.HOST)
+        is_narrow = any(x.dtype.bytes == 2 for x in inputs)
+        return _Call(spec, Layout.dense(spec.shape), is_small, is_narrow)
+
+    def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
+        """The result, by the means that serve any size and device."""
+        if self.form is not Form.HOST:
+            return Op.run_compiled(self, inputs, spec)
+        device = inputs[0].storage.device if inputs else current_device()
+        return Array.adopt(self.evaluate([x.read() for x in inputs], spec.dtype), device)
 
     def blame(self, error: SampanError, location: str) -> SampanError:
         return type(error)(f"{location}: {self.name} {error}")

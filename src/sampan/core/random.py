@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 import numpy as np
+
+from sampan.core.device import Array
+from sampan.core.dtype import HostArray
+from sampan.core.tensor import Tensor
 
 _shared = np.random.default_rng()
 _private: ContextVar[np.random.Generator] = ContextVar("generator")
@@ -14,9 +19,21 @@ def generator() -> np.random.Generator:
     return _private.get(_shared)
 
 
+@cache
+def stream() -> Tensor:
+    """The uint64[1] counter of random ops. It is state, so a captured function can advance it."""
+    return Tensor(Array.adopt(_first_count(None)))
+
+
+def _first_count(seed: int | None) -> HostArray:
+    return np.random.SeedSequence(seed, spawn_key=[1]).generate_state(1, np.uint64)
+
+
 def seed(seed: int) -> None:
     """Make what is drawn from now on repeatable."""
+    seed = int(seed) % 2**64
     generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
+    stream().array.write(_first_count(seed))
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Scope:
 
     is_open: bool = True
     conditions: list[tuple[Size, Callable[[int], bool]]] = field(default_factory=list)
+    quotients: dict[object, Symbol] = field(default_factory=dict)
 
     def symbol(self, example: int) -> Size:
         return Size({(Symbol(self, example),): 1})
@@ -40,15 +41,22 @@ class Symbol:
     example: int
     serial: int = field(default_factory=_serials.__next__)
     bound: Dim | None = None  # What the symbol turned out to equal.
-    ceiling: tuple[Size, int] | None = None  # Set if it stands for a quotient, rounded up.
+    quotient: tuple[Size, int] | None = None  # Set if it stands for one, rounded down.
 
     def value(self, values: Values) -> int:
-        if self.ceiling is None:
+        if self.quotient is None:
             return values[self]
-        return -(-evaluate(self.ceiling[0], values) // self.ceiling[1])
+        return evaluate(self.quotient[0], values) // self.quotient[1]
+
+    def learnt(self) -> Dim | None:
+        if self.bound is None and self.quotient:
+            dividend, divisor = self.quotient
+            if (settled := settle(dividend)) is not dividend:
+                self.bound = quotient(settled, divisor)
+        return self.bound
 
     def __repr__(self) -> str:
-        return f"n{self.serial}"
+        return "(({})//{})".format(*self.quotient) if self.quotient else f"n{self.serial}"
 
 
 def _as_int(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -71,6 +79,14 @@ class Size:
         """The symbol, if the formula is nothing more."""
         first = self.symbols[0]
         return first if self.terms == {(first,): 1} else None
+
+    @property
+    def linear(self) -> tuple[Symbol, int, int] | None:
+        """(n, a, b) if the formula is a*n + b, so that its value gives n's."""
+        first = self.symbols[0]
+        if first.quotient or not self.terms.keys() <= {(first,), ()}:
+            return None
+        return first, self.terms[first,], self.terms.get((), 0)
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
@@ -96,13 +112,15 @@ class Size:
     def __floordiv__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
             return self.fixed() // other
+        if isinstance(other := settle(other), int) and other > 0:
+            return quotient(self, other)
         # Symbols are given up one by one, inner ones first, until the quotient is a formula.
-        while (quotient := divide_exactly(self, other)) is None:
+        while (exact := divide_exactly(self, other)) is None:
             free = [s for dim in (self, other) for monomial, _ in _terms(dim) for s in monomial]
             if not free:
                 return example(self) // example(other)
             Size({(max(free, key=lambda symbol: symbol.serial),): 1}).fixed()
-        return quotient
+        return exact
 
     def __rfloordiv__(self, other: int) -> int:
         return other // int(self)
@@ -123,6 +141,9 @@ class Size:
         return example(self)
 
     __index__ = fixed
+
+    def __float__(self) -> float:
+        return float(self.fixed())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.fixed(), dtype)
@@ -185,7 +206,7 @@ Values = Mapping[Symbol, int]
 
 def settle(dim: Dim) -> Dim:
     """The formula with all that has been learnt about its symbols put in."""
-    if isinstance(dim, int) or all(s.bound is None for m in dim.terms for s in m):
+    if isinstance(dim, int) or all(s.learnt() is None for m in dim.terms for s in m):
         return dim
     total: Dim = 0
     for monomial, coefficient in dim.terms.items():
@@ -232,7 +253,7 @@ def divide_exactly(dividend: Dim, divisor: Dim) -> Dim | None:
     if len(terms := _terms(divisor)) != 1:
         return None
     [(symbols, number)] = terms
-    quotient = []
+    divided = []
     for monomial, coefficient in _terms(dividend):
         rest = list(monomial)
         for symbol in symbols:
@@ -241,15 +262,32 @@ def divide_exactly(dividend: Dim, divisor: Dim) -> Dim | None:
             rest.remove(symbol)
         if coefficient % number:
             return None
-        quotient.append((tuple(rest), coefficient // number))
-    return _collect(quotient)
+        divided.append((tuple(rest), coefficient // number))
+    return _collect(divided)
+
+
+def quotient(dividend: Dim, divisor: int) -> Dim:
+    """`dividend // divisor` in a normal form, so that two roads to one size give one formula."""
+    if isinstance(dividend, int):
+        return dividend // divisor
+    whole = _collect((monomial, n // divisor) for monomial, n in _terms(dividend))
+    rest = dividend - whole * divisor
+    if isinstance(rest, int):
+        return whole
+    if (common := math.gcd(divisor, *(n for monomial, n in _terms(rest) if monomial))) > 1:
+        reduced = _collect((monomial, n // common) for monomial, n in _terms(rest))
+        return whole + quotient(reduced, divisor // common)
+    first = rest.symbols[0]
+    if first.quotient and isinstance(constant := rest - Size({(first,): 1}), int):
+        inner, factor = first.quotient
+        return whole + quotient(inner + constant * factor, factor * divisor)
+    symbol = Symbol(first.scope, example(rest) // divisor, quotient=(rest, divisor))
+    key = (frozenset(rest.terms.items()), divisor)
+    return whole + Size({(first.scope.quotients.setdefault(key, symbol),): 1})
 
 
 def ceil_divide(dividend: Dim, divisor: int) -> Dim:
-    rounded = -(-example(dividend) // divisor)
-    if isinstance(dividend, int):
-        return rounded
-    return Size({(Symbol(dividend.symbols[0].scope, rounded, ceiling=(dividend, divisor)),): 1})
+    return quotient(dividend + (divisor - 1), divisor)
 
 
 def _terms(dim: Dim) -> list[tuple[Monomial, int]]:
@@ -282,6 +320,9 @@ def _assume_zero(difference: Dim) -> None:
         # Later symbols are inner dimensions, which are the likelier to be fixed by the model.
         candidates = difference.symbols[::-1]
         assert candidates[0].scope.is_open, f"{difference} is not known until the plan is called"
+        if rounded := next((s.quotient for s in candidates if s.quotient), None):
+            _assume_remainder(*rounded)
+            continue
         for symbol in candidates:
             factor = difference.terms.get((symbol,), 0)
             rest = difference - factor * Size({(symbol,): 1})
@@ -293,3 +334,13 @@ def _assume_zero(difference: Dim) -> None:
                 symbol.bound = solution
                 return
         candidates[0].bound = candidates[0].example
+
+
+def _assume_remainder(dividend: Size, divisor: int) -> None:
+    """Hold a symbol of the dividend to its present remainder, which takes it out of the rounding."""
+    symbol = dividend.symbols[-1]
+    if symbol.quotient:
+        return _assume_remainder(*symbol.quotient)
+    times, remainder = divmod(symbol.example, divisor)
+    # A size that holds the divisor only once is nearly always a width that the model fixes.
+    symbol.bound = symbol.scope.symbol(times) * divisor + remainder if times > 1 else symbol.example

@@ -2,41 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan.core.device import DEVICES, Array, current_device
-from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype, float32, float64
-from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_location
+from sampan.core import dlpack
+from sampan.core.device import Array
+from sampan.core.dtype import (
+    DType,
+    DTypeName,
+    HostArray,
+    as_dtype,
+    bfloat16,
+    default_dtype,
+    float64,
+)
+from sampan.core.errors import DataError, DTypeError, ShapeError, UnsupportedError, caller_location
 from sampan.core.methods import TensorMethods
 from sampan.core.mode import CannotCapture, Edits, mode
-from sampan.core.size import Dim
+from sampan.core.place import Place, device_at
+from sampan.core.size import Dim, product
 from sampan.core.spec import Spec
 
 if TYPE_CHECKING:
-    from sampan.core.autograd import Origin
+    from sampan.core.autograd import Target
     from sampan.graph.ir import Node
 
 # Paddle's functions take a `name` for their result, which changes no value.
 Name = str | None
+Hook = Callable[["Tensor"], "Tensor | None"]
+
+_serials = itertools.count()
 
 
 class Tensor(TensorMethods):
-    __slots__ = ("__weakref__", "_grad", "_stop_gradient", "origin", "source")
+    __slots__ = ("__dict__", "__weakref__", "_grad", "_stop_gradient", "origin", "source")
     __array_priority__ = 100  # So that `ndarray + tensor` is ours to compute.
+    hooks: dict[object, Hook] | None = None  # Of a leaf. Another tensor's are its origin's.
+    persistable = False
 
     def __init__(self, source: Array | Node, stop_gradient: bool = True) -> None:
         self.source = source
         self._stop_gradient = stop_gradient
-        self.origin: Origin | None = None
+        self.origin: Target | None = None
         self._grad: Tensor | None = None
 
     @property
     def spec(self) -> Spec:
         source = self.source
-        return source.spec if type(source) is Array else source.spec.settled()
+        return source.spec.settled() if source.is_symbolic else source.spec
 
     @property
     def shape(self) -> list[Dim]:
@@ -51,6 +70,18 @@ class Tensor(TensorMethods):
         return len(self.source.spec.shape)
 
     @property
+    def size(self) -> Dim:
+        return product(self.spec.shape)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.source.storage.device.name if type(self.source) is Array else "cpu")
+
+    @cached_property
+    def name(self) -> str:
+        return f"generated_tensor_{next(_serials)}"
+
+    @property
     def stop_gradient(self) -> bool:
         return self._stop_gradient
 
@@ -59,7 +90,7 @@ class Tensor(TensorMethods):
         self._stop_gradient = stop
         Edits.note()
 
-    def _made_by(self, origin: Origin) -> None:
+    def _made_by(self, origin: Target) -> None:
         """Make this new tensor the result of a call that takes gradients."""
         self.origin, self._stop_gradient = origin, False
 
@@ -70,16 +101,18 @@ class Tensor(TensorMethods):
     @property
     def array(self) -> Array:
         """The memory that holds the values, which a tensor being captured does not have yet."""
-        capture = mode.capture
-        if not isinstance(self.source, Array):
-            if capture is None:
-                raise UnsupportedError(
-                    f"{caller_location()}: this tensor was left behind by a captured function and "
-                    "has no values. Return it from that function instead of storing it."
-                )
-        elif capture is None:
-            return self.source
-        raise CannotCapture(f"{caller_location()} needs a tensor's value in Python")
+        if mode.capture:
+            raise CannotCapture(f"{caller_location()} needs a tensor's value in Python")
+        if type(source := self.source) is not Array:
+            raise UnsupportedError(
+                f"{caller_location()}: this tensor was left behind by a captured function and "
+                "has no values. Return it from that function instead of storing it."
+            )
+        return source
+
+    def _elements(self) -> HostArray:
+        """The values; or in a capture, the numbers and sizes that shapes and literals give."""
+        return mode.capture.known_elements(self) if mode.capture else self.array.read()
 
     @property
     def grad(self) -> Tensor | None:
@@ -94,9 +127,6 @@ class Tensor(TensorMethods):
         else:
             self._grad = grad
 
-    def clear_grad(self) -> None:
-        self.grad = None
-
     def detach(self) -> Tensor:
         """The same memory, cut off from the gradient."""
         return Tensor(self.source)
@@ -104,7 +134,9 @@ class Tensor(TensorMethods):
     def set_value(self, value: Tensor | HostArray) -> None:
         """Overwrite the elements in place with others of the same shape and dtype."""
         if not isinstance(value, Tensor):
-            value = shared_tensor(np.asarray(value))
+            values = np.asarray(value)
+            is_bits = self.dtype is bfloat16 and values.dtype == np.uint16  # As Paddle holds them.
+            value = to_tensor(values.view(bfloat16.host) if is_bits else values)
         if value.spec != self.spec:
             error = ShapeError if value.dtype is self.dtype else DTypeError
             raise error(
@@ -119,22 +151,28 @@ class Tensor(TensorMethods):
     def numpy(self) -> HostArray:
         return self.array.read().copy()
 
-    def item(self) -> Any:
-        values = self.array.read()
-        if values.size != 1:
+    def item(self, *index: int) -> Any:
+        values = self._elements()
+        if values.size != 1 and not index:
             raise ShapeError(
                 f"{caller_location()}: a {self.spec} tensor is not one number. "
                 "Reduce or index it first."
             )
-        return values.item()
+        return values.item(*index)
 
     def tolist(self) -> Any:
-        return self.array.read().tolist()
+        return self._elements().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a tensor is always copied to NumPy. Leave `copy` out.")
         return np.array(self.array.read(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return dlpack.export(self.array.read(), **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.HOST
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -144,6 +182,12 @@ class Tensor(TensorMethods):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.item())
+
+    def __format__(self, form: str) -> str:
+        return format(self.item(), form) if form or not self.ndim else str(self)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -156,17 +200,50 @@ class Tensor(TensorMethods):
     __hash__ = object.__hash__
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return type(self)(Array.adopt(self.numpy(), self.array.storage.device), self.stop_gradient)
+        twin = self._restored(self.numpy(), self.stop_gradient, self.place)
+        vars(twin).update(copy.deepcopy(self._attributes(), memo))
+        if "name" in vars(self):  # Optimizers keep their state under it.
+            twin.name = f"{self.name}_deepcopy_{next(_serials)}"
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restored, (self.numpy(), self.stop_gradient, self.place), self._attributes()
+
+    def _attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "hooks"}
+
+    @classmethod
+    def _restored(cls, values: HostArray, stop_gradient: bool, place: Place) -> Tensor:
+        kind = cls if issubclass(cls, Parameter) else Tensor
+        return kind(Array.adopt(values, device_at(place)), stop_gradient)
 
     def __repr__(self) -> str:
-        values = self.source.read() if isinstance(self.source, Array) else "being captured"
-        return f"Tensor({self.spec}, stop_gradient={self.stop_gradient},\n{values})"
+        values = "being captured"
+        if isinstance(self.source, Array):
+            wide = self.source.read().astype(self.dtype.wide.host, copy=False)
+            values = np.array2string(wide, separator=", ", prefix=" " * 7)
+        return (
+            f"Tensor(shape={self.shape}, dtype={self.dtype}, place={self.place}, "
+            f"stop_gradient={self.stop_gradient},\n       {values})"
+        )
 
 
 class Parameter(Tensor):
     """A tensor that a layer owns and an optimizer updates."""
 
     __slots__ = ()
+    persistable = True
+    regularizer: Any = None
+    need_clip = True
+    is_distributed = False
+
+    def __init__(self, source: Array | Node, stop_gradient: bool = True, name: Name = None) -> None:
+        super().__init__(source, stop_gradient)
+        self.name = name or f"parameter_{next(_serials)}"
+        self.optimize_attr = {"learning_rate": 1.0}
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
 
     @property
     def trainable(self) -> bool:
@@ -183,19 +260,31 @@ def shared_tensor(values: HostArray) -> Tensor:
 
 
 def to_tensor(
-    data: Any, dtype: DTypeName | None = None, place: str | None = None, stop_gradient: bool = True
+    data: Any,
+    dtype: DTypeName | None = None,
+    place: Place | str | None = None,
+    stop_gradient: bool = True,
 ) -> Tensor:
-    """A copy of `data`. Python floats become float32, and arrays keep their dtype."""
-    if place is not None and place not in DEVICES:
-        raise UnsupportedError(f"there is no device {place!r}. Use one of {list(DEVICES)}.")
+    """A copy of `data`. Python's floats take the default dtype, and arrays keep theirs."""
+    device = device_at(place)
+    if mode.capture and (joined := mode.capture.joined(data)) is not None:
+        data = joined
     if isinstance(data, Tensor):
-        copy = data.detach().astype(dtype or data.dtype).clone()
-        copy.stop_gradient = stop_gradient
-        return copy
-    values = np.array(data, None if dtype is None else as_dtype(dtype).host, order="C")
+        twin = data.detach().astype(dtype or data.dtype).clone()
+        twin._stop_gradient = stop_gradient
+        return twin
+    try:
+        values = np.array(data, None if dtype is None else as_dtype(dtype).host, order="C")
+    except (ValueError, OverflowError) as error:
+        raise DataError(f"{caller_location()}: this data cannot be a tensor: {error}") from None
     if dtype is None and values.dtype == float64.host and not hasattr(data, "dtype"):
-        values = values.astype(float32.host)
-    array = Array.adopt(values, DEVICES[place] if place else current_device())
+        values = values.astype(default_dtype().host)
+    array = Array.adopt(values, device)
     if mode.capture:
         mode.capture.literals.add(array)
     return Tensor(array, stop_gradient)
+
+
+def from_dlpack(x: Any) -> Tensor:
+    """Another library's array, or its capsule. Row-major, writable memory is shared."""
+    return shared_tensor(dlpack.adopt(x))

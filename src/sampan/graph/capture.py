@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.core.device import Array
+from sampan.core.dtype import HostArray, int64
 from sampan.core.errors import caller_location
 from sampan.core.mode import CannotCapture
 from sampan.core.op import Form, Op
-from sampan.core.size import Scope, Shape
+from sampan.core.size import Scope, Shape, Size
 from sampan.core.spec import Spec
-from sampan.core.tensor import Parameter, Tensor
+from sampan.core.tensor import Parameter, Tensor, to_tensor
+from sampan.graph.folding import fold
 from sampan.graph.ir import Input, Node
+from sampan.ops import stack
 from sampan.ops.checks import RequireFinite
+from sampan.ops.creation import Extent
 
 
 class Capture:
@@ -29,7 +33,9 @@ class Capture:
         self.gradients_read: dict[Tensor, Node | None] = {}  # And as it was, where that mattered.
         self.took_gradients = False
         self.attributes: dict[tuple[int, str], tuple[object, str, Any]] = {}
+        self._latest: dict[Node, Node | None] = {}  # After edits. None if made through a view.
         self._viewed: dict[Node, tuple[Node, Node | None]] = {}
+        self._known: dict[Node, HostArray] = {}
         self._own: set[Node] = set()
 
     def input(self, spec: Spec, strides: Shape | None = None) -> Node:
@@ -49,27 +55,53 @@ class Capture:
         node = self._first_value(tensor)
         if node in self._viewed:
             base, version = self._viewed[node]
-            if self.updates.get(base) is not version:
+            if self._latest.get(base, base) is not version:
                 raise CannotCapture(f"{caller_location()} reads a view of a tensor set since")
-        return self.updates.get(node, node)
+        if (latest := self._latest.get(node, node)) is None:
+            raise CannotCapture(f"{caller_location()} reads a tensor that was set through a view")
+        return latest
+
+    def known_elements(self, tensor: Tensor) -> HostArray:
+        node = self.node_of(tensor)
+        for array in self.literals & self.state.keys():
+            if self.state[array] not in self._known:
+                self._known[self.state[array]] = array.read()
+        return fold(node, self._known)
+
+    def joined(self, data: Any) -> Tensor | None:
+        """Lists that hold tensors or sizes as one tensor, so that those stay symbolic."""
+        if isinstance(data, Size):
+            return Extent(data, int64)()
+        if not isinstance(data, list | tuple):
+            return data if isinstance(data, Tensor) else None
+        parts = [self.joined(item) for item in data]
+        if not (found := [part for part in parts if part is not None]):
+            return None
+        parts = [to_tensor(item) if x is None else x for item, x in zip(data, parts, strict=True)]
+        found = [*found, *parts]
+        dtype = next((x.dtype for x in found if x.dtype.is_float), found[0].dtype)
+        return stack([x.astype(dtype) for x in parts])
 
     def record(self, op: Op, inputs: Sequence[Tensor], spec: Spec) -> Node:
         node = Node(op, tuple(map(self.node_of, inputs)), spec, caller_location())
         self._own.add(node)
         if op.form is Form.VIEW:
             base = self._first_value(inputs[0])
-            self._viewed[node] = self._viewed.get(base, (base, self.updates.get(base)))
+            self._viewed[node] = self._viewed.get(base, (base, self._latest.get(base, base)))
         if isinstance(op, RequireFinite):
             self.checks.append(node)
         return node
 
     def assign(self, tensor: Tensor, value: Tensor) -> None:
-        node = self._first_value(tensor)
-        if node not in self.arguments and node not in self.state.values():
-            raise CannotCapture(f"{caller_location()} sets a computed tensor or a view in place")
-        if tensor.source in self.literals:
-            raise CannotCapture(f"{caller_location()} sets a tensor that the function made")
-        self.updates[node] = self.node_of(value)
+        self.node_of(tensor)  # It must not be out of date.
+        node, new = self._first_value(tensor), self.node_of(value)
+        base, _ = self._viewed.pop(node, (node, None))
+        if isinstance(base.op, Input) and base not in map(self.state.get, self.literals):
+            if base is not node or base in self.gradients_read.values():
+                raise CannotCapture(f"{caller_location()} sets a view or a gradient in place")
+            self.updates[node] = new
+        self._latest[base] = None
+        self._latest[node] = new
 
     def gradient_of(self, tensor: Tensor) -> Tensor | None:
         if tensor.source in self.literals:

@@ -25,7 +25,7 @@ class Interpret(Op):
         return self.graph.outputs[0].spec
 
     def reference(self, *inputs: HostArray) -> HostArray:
-        sizes = tuple(inputs[place].shape[axis] for place, axis in self.graph.symbols.values())
+        sizes = tuple(self.graph.values([x.shape for x in inputs]).values())
         constants, steps = self._program(sizes)
         values = constants | dict(zip(self.graph.inputs, inputs, strict=True))
         for node, op in steps:

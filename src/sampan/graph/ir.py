@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sampan.core.op import Op
-from sampan.core.size import Shape, Size, Symbol, settle
+from sampan.core.size import Dim, Shape, Size, Symbol, settle
 from sampan.core.spec import Spec
 
 _serials = itertools.count()
@@ -30,6 +30,7 @@ class Node:
     spec: Spec
     location: str = ""  # The user's line, so that a late failure can point there.
     serial: int = field(default_factory=_serials.__next__)  # Ascending order is topological.
+    is_symbolic = True
 
     @property
     def shape(self) -> Shape:
@@ -85,12 +86,23 @@ class Graph:
 
     @cached_property
     def symbols(self) -> Mapping[Symbol, tuple[int, int]]:
-        """For each symbol, an input and an axis that give its value."""
+        """For each symbol, an input and an axis whose size is `linear` in it."""
+        return {symbol: (place, axis) for symbol, (place, axis, _, _) in self._sources.items()}
+
+    @cached_property
+    def _sources(self) -> Mapping[Symbol, tuple[int, int, int, int]]:
         return {
-            dim.symbol: (place, axis)
+            linear[0]: (place, axis, *linear[1:])
             for place, node in enumerate(self.inputs)
             for axis, dim in enumerate(node.shape)
-            if isinstance(dim, Size) and dim.symbol
+            if isinstance(dim, Size) and (linear := dim.linear)
+        }
+
+    def values(self, shapes: Sequence[Sequence[Dim]]) -> dict[Symbol, int]:
+        """The symbols' values in a call whose first inputs have these shapes."""
+        return {
+            symbol: (int(shapes[place][axis]) - constant) // factor
+            for symbol, (place, axis, factor, constant) in self._sources.items()
         }
 
     def escapes(self, node: Node) -> bool:

@@ -70,7 +70,7 @@ class StaticFunction:
         structure = flatten((args, kwargs), is_tensor, tensors)
         shapes = tuple([x.array.spec.shape for x in tensors])
         kinds = tuple([(x.ndim, x.dtype, x.stop_gradient) for x in tensors])
-        kind = (structure, kinds, mode.records_gradients)
+        kind = (structure, kinds, mode.records_gradients, mode.casts)
         try:
             trace = self._recent.get((kind, shapes))
         except TypeError as error:

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from sampan.core.autograd import Origin, leaf_gradients
 from sampan.core.device import Array, current_device
-from sampan.core.errors import caller_location
-from sampan.core.mode import CannotCapture, Edits, changed, no_grad
+from sampan.core.errors import GradientError, caller_location
+from sampan.core.mode import CannotCapture, Edits, changed, mode, no_grad
 from sampan.core.op import Gradients, Op
-from sampan.core.size import Size, Values, evaluate
+from sampan.core.size import Size, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.graph.capture import Capture
@@ -104,11 +104,8 @@ class Trace:
         state = {node: array for array, node in capture.state.items()}
         self.plan = Plan(self.graph, current_device(), state)
 
-    def _values(self, shapes: Sequence[Sequence[int]]) -> Values:
-        return {s: shapes[place][axis] for s, (place, axis) in self.graph.symbols.items()}
-
     def fits(self, shapes: Sequence[Sequence[int]]) -> bool:
-        values = self._values(shapes)
+        values = self.graph.values(shapes)
         expected = (tuple(evaluate(dim, values) for dim in x.shape) for x in self.graph.inputs)
         return all(map(tuple.__eq__, map(tuple, shapes), expected)) and self.scope.admits(values)
 
@@ -158,7 +155,7 @@ class Trace:
             result._made_by(Origin(backward, [*leaves, *map(Tensor, before)], result))
         returned: list[Tree] = results
         for place, size in self.sizes.items():
-            values = self._values([[*map(int, x.shape)] for x in arguments])
+            values = self.graph.values([x.shape for x in arguments])
             returned.insert(place, evaluate(size, values))
         return unflatten(self.structure, iter(returned))
 
@@ -182,6 +179,11 @@ class Backward(Op):
         return Plan(self.graph, current_device())
 
     def gradient(self, grad: Tensor, result: Tensor, *inputs: Tensor) -> Gradients:
+        if mode.records_gradients:
+            raise GradientError(
+                f"{caller_location()}: a captured function has no second derivative from outside. "
+                "Call grad inside the function, or leave out to_static."
+            )
         arrays = [x.array for x in inputs[len(self.leaves) :]]
         grads = self.plan([*arrays, _dense(grad.array)])
         return [*map(Tensor, grads), *[None] * len(arrays)]
@@ -190,7 +192,7 @@ class Backward(Op):
 def _backward(capture: Capture, result: Tensor) -> tuple[Node, dict[Tensor, Node]]:
     upstream = capture.input(result.spec)
     with no_grad():
-        grads = leaf_gradients(result, Tensor(upstream), retain_graph=True)
+        grads = leaf_gradients([(result, Tensor(upstream))], retain_graph=True)
     return upstream, {leaf: capture.node_of(grad) for leaf, grad in grads.items()}
 
 

@@ -1,12 +1,13 @@
 """Tensor's methods and operators. Each is a public function under another name."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from sampan.core.autograd import backward
+from sampan.core.autograd import backward, register_hook, retain_grads
 from sampan.core.methods import TensorMethods
 from sampan.core.tensor import Tensor
+from sampan.ops import in_place, inspection
 from sampan.ops.creation import new_full
 from sampan.ops.elementwise import Operand, cast
 from sampan.ops.subscripts import getitem, setitem
@@ -28,9 +29,22 @@ OTHER_OPERATORS = {
 METHODS: dict[str, Function] = {
     "astype": cast,
     "backward": backward,
+    "register_hook": register_hook,
+    "retain_grads": retain_grads,
     "new_full": new_full,
+    "clear_grad": in_place.clear_gradient,
+    "clear_gradient": in_place.clear_gradient,
+    "copy_": in_place.copy_,
+    "fill_": in_place.fill_,
+    "zero_": in_place.zero_,
+    **{function.__name__: function for function in inspection.METHODS},
     "__getitem__": getitem,
     "__setitem__": setitem,
+}
+PROPERTIES: dict[str, Function] = {
+    "T": inspection.reversed_axes,
+    "mT": inspection.swapped_axes,
+    "data": Tensor.detach,
 }
 
 
@@ -38,8 +52,12 @@ def reflected(function: Function) -> Callable[[Tensor, Operand], Tensor]:
     return lambda x, y: function(y, x)
 
 
-def attach(public: Mapping[str, Any]) -> None:
+def attach(public: dict[str, Any]) -> None:
     """Each function that takes a tensor first becomes a method, unless Tensor has that name."""
+    for name in in_place.NAMES:
+        if name in public and f"{name}_" not in public:
+            public[f"{name}_"] = in_place.variant(public[name])
+            public["__all__"].append(f"{name}_")
     for name in public["__all__"]:
         if _takes_tensor(public[name]) and not hasattr(Tensor, name):
             METHODS[name] = public[name]
@@ -50,6 +68,8 @@ def attach(public: Mapping[str, Any]) -> None:
                 METHODS[f"__r{operator}__"] = reflected(public[name])
     for name, function in METHODS.items():
         setattr(TensorMethods, name, function)
+    for name, function in PROPERTIES.items():
+        setattr(TensorMethods, name, property(function))
 
 
 def _takes_tensor(function: object) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sampan.core.device import Array, Device
 from sampan.core.op import Form
-from sampan.core.size import Size, Symbol
+from sampan.core.size import Size
 from sampan.graph.ir import Graph, Node, ancestors
 from sampan.graph.rewrites import optimise
 from sampan.graph.rewrites.engine import apply_rewrites
@@ -52,10 +52,7 @@ class Plan:
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         arrays = list(inputs)
-        sizes: dict[Symbol, int] = {
-            symbol: int(arrays[place].spec.shape[axis])
-            for symbol, (place, axis) in self.graph.symbols.items()
-        }
+        sizes = self.graph.values([x.spec.shape for x in arrays])
         results: list[Array] = []
         for part in self.parts:
             arrays += results

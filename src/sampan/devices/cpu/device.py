@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,13 +11,11 @@ import numpy as np
 
 from sampan.core.device import Array, Device, Program
 from sampan.core.dtype import DType, HostArray, float32
+from sampan.devices.cpu.memory import address, allocate
 
 if TYPE_CHECKING:
     from sampan.devices.cpu.isa import Isa
     from sampan.kernels.signature import Kernel
-
-CACHE_LINE = 64
-_Start = ctypes.c_char * 0
 
 
 class HostTable(NamedTuple):
@@ -26,12 +23,8 @@ class HostTable(NamedTuple):
     buffers: list[HostArray]
 
 
-def _address(memory: HostArray) -> int:
-    return ctypes.addressof(_Start.from_buffer(memory.data))  # Far quicker than `memory.ctypes`.
-
-
 class CpuDevice(Device):
-    """Its buffers are NumPy arrays of bytes."""
+    """Its buffers are contiguous NumPy arrays, of bytes or as they were uploaded."""
 
     name = "cpu"
     is_host = True
@@ -46,27 +39,29 @@ class CpuDevice(Device):
         return choose(self._isa_name)
 
     def allocate(self, size: int) -> HostArray:
-        memory = np.empty(size + CACHE_LINE, np.uint8)
-        start = -_address(memory) % CACHE_LINE
-        return memory[start : start + size]
+        return allocate(size)
 
     def upload(self, values: HostArray) -> HostArray:
-        usable = values.flags.c_contiguous and values.flags.aligned and values.flags.writeable
-        return (values if usable else values.copy()).reshape(-1).view(np.uint8)
+        values = values if values.flags.carray else values.copy()
+        # bfloat16 is not in Python's buffer protocol, through which addresses are taken.
+        return values.reshape(-1).view(np.uint8) if values.itemsize == 2 else values
 
     def read(self, array: Array) -> HostArray:
+        buffer: HostArray = array.storage.buffer
+        if array.is_upload and buffer.dtype is array.spec.dtype.host:
+            return buffer
         (shape, strides, _), dtype = array.layout, array.spec.dtype.host
         if 0 in shape:
             return np.empty(shape, dtype)
         steps = [stride * dtype.itemsize for stride in strides]
-        return np.ndarray(shape, dtype, array.storage.buffer, array.byte_offset, steps)
+        return np.ndarray(shape, dtype, buffer, array.byte_offset, steps)
 
     def write(self, array: Array, values: HostArray) -> None:
         self.read(array)[...] = values
 
     def table(self, arrays: Sequence[Array]) -> HostTable:
         buffers = [array.storage.buffer for array in arrays]
-        starts = [_address(b) + array.byte_offset for b, array in zip(buffers, arrays, strict=True)]
+        starts = [address(b) + array.byte_offset for b, array in zip(buffers, arrays, strict=True)]
         return HostTable(struct.pack(f"{len(starts)}P", *starts), buffers)
 
     def link(self, steps: Sequence[tuple[Kernel, int]]) -> Program:

@@ -1,0 +1,56 @@
+"""Aligned host memory. Large blocks are kept for reuse, since fresh pages are slow to touch."""
+
+import ctypes
+import weakref
+
+import numpy as np
+
+from sampan.core.dtype import HostArray
+
+CACHE_LINE = 64
+# Below this, the C library reuses memory by itself.
+SMALLEST_KEPT = 1 << 17
+MOST_KEPT = 1 << 28
+MOST_BLOCKS = 32
+
+_Start = ctypes.c_char * 0
+# Oldest first. Blocks come back in any thread, even in the midst of `_take`, so no lock is held:
+# whoever pops a key owns the block.
+_spare: dict[int, HostArray] = {}
+
+
+def address(memory: HostArray) -> int:
+    return ctypes.addressof(_Start.from_buffer(memory.data))  # Far quicker than `memory.ctypes`.
+
+
+def allocate(size: int) -> HostArray:
+    if not SMALLEST_KEPT <= size <= MOST_KEPT // 2:
+        return _fresh(size)
+    # Eight sizes to each doubling, so that near sizes share blocks and an eighth is wasted at most.
+    block = _take(size + -size % (1 << size.bit_length() - 4))
+    # Through a memoryview, so that views of `lent` keep it alive, and not only the block.
+    lent = np.frombuffer(block.data, np.uint8, size)
+    weakref.finalize(lent, _keep, block).atexit = False
+    return lent
+
+
+def _fresh(size: int) -> HostArray:
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -address(memory) % CACHE_LINE
+    return memory[start : start + size]
+
+
+def _take(size: int) -> HostArray:
+    for key, block in reversed(_spare.copy().items()):
+        if block.size == size and _spare.pop(key, None) is not None:
+            return block
+    return _fresh(size)
+
+
+def _keep(block: HostArray) -> None:
+    _spare[id(block)] = block
+    total = 0
+    for count, (key, spare) in enumerate(reversed(_spare.copy().items())):
+        total += spare.size
+        if total > MOST_KEPT or count >= MOST_BLOCKS:
+            _spare.pop(key, None)
