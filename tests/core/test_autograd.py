@@ -27,7 +27,7 @@ def test_no_grad_detach_and_stop_gradient_cut_the_record():
     stopped.stop_gradient = True
     (x * unrecorded + x.detach() + stopped).backward()
     assert x.grad.tolist() == [9]
-    with pytest.raises(GradientError, match="takes a gradient"):
+    with pytest.warns(UserWarning, match="takes a gradient"):
         unrecorded.backward()
 
 

@@ -17,6 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from sampan.core.errors import caller_location
+from sampan.core.mode import CannotCapture, mode
+
 _serials = itertools.count()
 
 
@@ -42,6 +45,7 @@ class Symbol:
     serial: int = field(default_factory=_serials.__next__)
     bound: Dim | None = None  # What the symbol turned out to equal.
     quotient: tuple[Size, int] | None = None  # Set if it stands for one, rounded down.
+    is_data: bool = False  # Whether it depends on values, and so has no true example.
 
     def value(self, values: Values) -> int:
         if self.quotient is None:
@@ -282,12 +286,29 @@ def quotient(dividend: Dim, divisor: int) -> Dim:
         inner, factor = first.quotient
         return whole + quotient(inner + constant * factor, factor * divisor)
     symbol = Symbol(first.scope, example(rest) // divisor, quotient=(rest, divisor))
+    symbol.is_data = depends_on_data(rest)
     key = (frozenset(rest.terms.items()), divisor)
     return whole + Size({(first.scope.quotients.setdefault(key, symbol),): 1})
 
 
 def ceil_divide(dividend: Dim, divisor: int) -> Dim:
     return quotient(dividend + (divisor - 1), divisor)
+
+
+def unknown() -> Size:
+    """A size that a host step finds as the plan runs. A function that asks of it runs eagerly."""
+    assert mode.capture
+    return Size({(Symbol(mode.capture.scope, example=1009, is_data=True),): 1})
+
+
+def depends_on_data(dim: Dim) -> bool:
+    return isinstance(dim, Size) and any(symbol.is_data for symbol in dim.symbols)
+
+
+def _require_answerable(size: Size) -> None:
+    assert size.symbols[0].scope.is_open, f"{size} is not known until the plan is called"
+    if depends_on_data(size):
+        raise CannotCapture(f"{caller_location()} needs a size that depends on a tensor's values")
 
 
 def _terms(dim: Dim) -> list[tuple[Monomial, int]]:
@@ -308,18 +329,17 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
 def _ask(size: Dim, question: Callable[[int], bool]) -> bool:
     answer = question(example(size))
     if isinstance(size, Size):
-        scope = size.symbols[0].scope
-        assert scope.is_open, f"{size} is not known until the plan is called"
-        scope.conditions.append((size, lambda value: question(value) == answer))
+        _require_answerable(size)
+        size.symbols[0].scope.conditions.append((size, lambda value: question(value) == answer))
     return answer
 
 
 def _assume_zero(difference: Dim) -> None:
     """Bind symbols until the formula is zero, solving for one where that is possible."""
     while isinstance(difference := settle(difference), Size):
+        _require_answerable(difference)
         # Later symbols are inner dimensions, which are the likelier to be fixed by the model.
         candidates = difference.symbols[::-1]
-        assert candidates[0].scope.is_open, f"{difference} is not known until the plan is called"
         if rounded := next((s.quotient for s in candidates if s.quotient), None):
             _assume_remainder(*rounded)
             continue
@@ -337,7 +357,7 @@ def _assume_zero(difference: Dim) -> None:
 
 
 def _assume_remainder(dividend: Size, divisor: int) -> None:
-    """Hold a symbol of the dividend to its present remainder, which takes it out of the rounding."""
+    """Hold a symbol of the dividend to its present remainder, so that it needs no rounding."""
     symbol = dividend.symbols[-1]
     if symbol.quotient:
         return _assume_remainder(*symbol.quotient)

@@ -107,7 +107,7 @@ class Capture:
         if tensor.source in self.literals:
             raise CannotCapture(f"{caller_location()} trains a tensor that the function made")
         if tensor not in self.gradients:
-            node = None if tensor._grad is None else self.input(tensor.spec)
+            node = None if tensor._grad is None else self.input(tensor._grad.spec)
             self.gradients_read[tensor] = node
             self.gradients[tensor] = None if node is None else Tensor(node)
         return self.gradients[tensor]

@@ -9,7 +9,7 @@ from sampan.core.device import Array, current_device
 from sampan.core.errors import GradientError, caller_location
 from sampan.core.mode import CannotCapture, Edits, changed, mode, no_grad
 from sampan.core.op import Gradients, Op
-from sampan.core.size import Size, evaluate
+from sampan.core.size import Size, depends_on_data, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.graph.capture import Capture
@@ -58,6 +58,8 @@ class Trace:
             )
             results = [x for x in returned if isinstance(x, Tensor)]
             self.sizes = {place: x for place, x in enumerate(returned) if isinstance(x, Size)}
+            if any(map(depends_on_data, self.sizes.values())):
+                raise CannotCapture("it returns a size that depends on a tensor's values")
             outputs = [capture.node_of(x) for x in results]
             self.results = len(outputs)
             self.gradients = {x: grad is not None for x, grad in capture.gradients.items()}
@@ -191,7 +193,7 @@ class Backward(Op):
 
 def _backward(capture: Capture, result: Tensor) -> tuple[Node, dict[Tensor, Node]]:
     upstream = capture.input(result.spec)
-    with no_grad():
+    with no_grad(), changed("casts", None):
         grads = leaf_gradients([(result, Tensor(upstream))], retain_graph=True)
     return upstream, {leaf: capture.node_of(grad) for leaf, grad in grads.items()}
 

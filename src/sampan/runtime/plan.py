@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from sampan.core.device import Array, Device
+from sampan.core.mode import changed
 from sampan.core.op import Form
 from sampan.core.size import Size
 from sampan.graph.ir import Graph, Node, ancestors
@@ -16,6 +17,7 @@ from sampan.runtime.weights import Resident, fold_packing
 class Plan:
     """Call it with an array for each input that is not state. Several threads may, at once."""
 
+    @changed("casts", None)  # Rewrites call ops, whose dtypes are settled by now.
     def __init__(
         self,
         graph: Graph,
