@@ -272,7 +272,7 @@ def test_an_arguments_gradient_is_not_overlooked():
     (weight * 3).backward()
     with pytest.warns(UserWarning, match="argument's gradient"):
         to_static(descend)(weight)
-    assert weight.item() == -2 and weight.grad is None
+    assert weight.item() == -2 and weight.grad.item() == 0
 
 
 def test_a_tensor_made_inside_starts_afresh_in_each_call():
