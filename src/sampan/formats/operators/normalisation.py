@@ -2,8 +2,7 @@
 
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, direct
-from sampan.ops import group_norm as groups
-from sampan.ops import normalisation
+from sampan.ops import channel_norms, normalisation
 
 _LAYOUT = "data_layout|data_format"
 
@@ -35,7 +34,7 @@ def group_norm(
     epsilon: float = 1e-5,
     layout: str = "NCHW",
 ) -> Tensor:
-    return groups.group_norm(x, count, epsilon, weight, bias, _layout(layout, x))
+    return channel_norms.group_norm(x, count, epsilon, weight, bias, _layout(layout, x))
 
 
 @declare("instance_norm", "X, Scale, Bias; epsilon -> Y")
@@ -65,7 +64,7 @@ def batch_norm(
     measures = not is_frozen and (always_measures or not is_test)
     if measures:  # The stored statistics stay as they are.
         mean, variance = mean.clone(), variance.clone()
-    return normalisation.batch_norm(
+    return channel_norms.batch_norm(
         x, mean, variance, weight, bias, measures, epsilon=epsilon, data_format=_layout(layout, x)
     )
 
