@@ -10,11 +10,14 @@ from sampan.core.size import Dim, Shape, Size
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.program_desc import AttributeType
+from sampan.graph.ir import Node
 from sampan.ops.creation import Extent, Full
 
 # Nothing about a Python value says that Paddle stores it in 64 bits.
 _TYPES = {
     ("arg_max", "axis"): AttributeType.l,
+    ("assign_value", "fp64_values"): AttributeType.float64s,
+    ("assign_value", "int64_values"): AttributeType.longs,
     ("fill_constant", "shape"): AttributeType.longs,
     ("lookup_table_v2", "padding_idx"): AttributeType.l,
     ("uniform_random", "shape"): AttributeType.longs,
@@ -55,6 +58,32 @@ def call(type: str, results: Spec | Mapping[str, Spec], /, **arguments: Any) -> 
     named = {"Out": results} if isinstance(results, Spec) else results
     op = Call(type, tuple(slot for slot, _ in slots), tuple(attributes), tuple(named.items()))
     return op(*(x for _, x in slots))
+
+
+def operand(x: Tensor, type: str) -> Tensor | None:
+    """The first input of the call that made x, if that is of this type."""
+    match x.source:
+        case Node(Call() as made, [first, *_]) if made.type == type:
+            return Tensor(first)
+    return None
+
+
+def attribute(x: Tensor, name: str) -> Any:
+    """That of the call which made x, or None."""
+    match x.source:
+        case Node(Call(attributes=attributes)):
+            return dict(attributes).get(name)
+    return None
+
+
+def unreshaped(x: Tensor) -> Tensor:
+    return x if (source := operand(x, "reshape2")) is None else source
+
+
+def literal(x: Tensor) -> float | None:
+    """The number that fills x, if the program says."""
+    spelling = attribute(unreshaped(x), "str_value")
+    return None if spelling is None else float(spelling) if x.dtype.is_float else int(spelling)
 
 
 def number(dim: Dim, dtype: DType = int64) -> Tensor:

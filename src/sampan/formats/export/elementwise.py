@@ -4,12 +4,14 @@ from sampan.core.dtype import EVERY, boolean
 from sampan.core.op import Op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import call
-from sampan.formats.export.lowering import COMPUTED, STORED, rule
+from sampan.formats.export.calls import call, literal
+from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops import activations, arithmetic, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
 from sampan.ops.checks import RequireFinite
 from sampan.ops.elementwise import Cast, Where
+from sampan.ops.scaling import AddN, Scale
+from sampan.ops.views import Reshape
 
 _UNARY: dict[type[Op], str] = {
     activations.Erf: "erf",
@@ -23,8 +25,6 @@ _UNARY: dict[type[Op], str] = {
 }
 _BINARY: dict[type[Op], str] = {
     arithmetic.Add: "elementwise_add",
-    arithmetic.Divide: "elementwise_div",
-    arithmetic.FloorDivide: "elementwise_floordiv",
     arithmetic.Maximum: "elementwise_max",
     arithmetic.Minimum: "elementwise_min",
     arithmetic.Multiply: "elementwise_mul",
@@ -38,6 +38,13 @@ _COMPARISONS: dict[type[Op], str] = {
 }
 
 
+def _broadcast(kind: str, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    """Numbers go in with one axis, which is how constants and sizes are made."""
+    x, y = (each if each.ndim else each.reshape([1]) for each in (x, y))
+    computed = call(kind, result._replace(shape=result.shape or (1,)), X=x, Y=y, axis=-1)
+    return Reshape(result.shape)(computed)
+
+
 @rule(*_UNARY)
 def unary(op: Op, result: Spec, x: Tensor) -> Tensor:
     return call(_UNARY[type(op)], result, X=x)
@@ -45,12 +52,27 @@ def unary(op: Op, result: Spec, x: Tensor) -> Tensor:
 
 @rule(*_BINARY)
 def binary(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
-    return call(_BINARY[type(op)], result, X=x, Y=y, axis=-1)
+    return _broadcast(_BINARY[type(op)], result, x, y)
 
 
-@rule(*_COMPARISONS, dtypes=STORED)
+@rule(arithmetic.Divide)
+def divide(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    # With oneDNN, Paddle 3.3.1 gives y / x when x has the fewer elements.
+    return _broadcast("elementwise_div", result, x.expand(result.shape), y)
+
+
+@rule(arithmetic.FloorDivide)
+def floor_divide(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    if literal(y):
+        return _broadcast("elementwise_floordiv", result, x, y)
+    zero = y == 0  # Paddle raises for it.
+    quotient = _broadcast("elementwise_floordiv", result, x, y.masked_fill(zero, 1))
+    return quotient.masked_fill(zero, 0)
+
+
+@rule(*_COMPARISONS, dtypes=MOVED)
 def compare(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
-    return call(_COMPARISONS[type(op)], result, X=x, Y=y, axis=-1)
+    return _broadcast(_COMPARISONS[type(op)], result, x, y)
 
 
 @rule(Cast, dtypes=EVERY)
@@ -87,6 +109,16 @@ def binary_cross_entropy_gradient(op: Op, result: Spec, *inputs: Tensor) -> Tens
     return grad * (x - label) / (x * (1 - x)).maximum(1e-12)
 
 
-@rule(RequireFinite, dtypes=STORED)
+@rule(RequireFinite, dtypes=MOVED)
 def require_finite(op: RequireFinite, result: Spec, x: Tensor) -> Tensor:
     return x  # The check guards state, and a program writes none.
+
+
+@rule(Scale)
+def scale(op: Scale, result: Spec, x: Tensor, factor: Tensor, bias: Tensor) -> Tensor:
+    return x * factor + bias if op.bias_after else (x + bias) * factor
+
+
+@rule(AddN)
+def add_n(op: AddN, result: Spec, *terms: Tensor) -> Tensor:
+    return sum(terms[1:], terms[0])

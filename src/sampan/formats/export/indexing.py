@@ -1,6 +1,6 @@
 """Rules for ops that read or write at positions which are data."""
 
-from sampan.core.dtype import int64
+from sampan.core.dtype import boolean, int64
 from sampan.core.size import identical, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
@@ -37,7 +37,7 @@ def sorted_scatter_add(op: SortedScatterAdd, result: Spec, *inputs: Tensor) -> T
     return ScatterAdd(op.rows, 1)(values, targets)
 
 
-@rule(Nonzero, dtypes=STORED)
+@rule(Nonzero, dtypes=(boolean,))
 def nonzero(op: Nonzero, result: Spec, mask: Tensor) -> Tensor:
     found = call("where_index", Spec((op.count, 1), int64), Condition=mask.flatten())
     return Reshape(result.shape)(found)

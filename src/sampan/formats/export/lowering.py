@@ -3,7 +3,18 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeVar
 
-from sampan.core.dtype import EVERY, DType, float32, float64, int32, int64, uint16, uint32, uint64
+from sampan.core.dtype import (
+    EVERY,
+    DType,
+    bfloat16,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint16,
+    uint32,
+    uint64,
+)
 from sampan.core.errors import UnsupportedError
 from sampan.core.mode import changed, no_grad
 from sampan.core.op import Op
@@ -16,8 +27,10 @@ from sampan.graph.ir import Graph, Node
 from sampan.ops.creation import Extent, Full
 from sampan.ops.slicing import Slice
 
-# Paddle's CPU can hold and move the first, and most of its kernels compute with only the second.
+# What Paddle's CPU can hold; can move, which on many CPUs oneDNN cannot do with bfloat16; and has
+# most kernels for.
 STORED = tuple(dtype for dtype in EVERY if dtype not in (uint16, uint32, uint64))
+MOVED = tuple(dtype for dtype in STORED if dtype is not bfloat16)
 COMPUTED = (float32, float64, int32, int64)
 
 Write = TypeVar("Write", bound=Callable[..., Tensor])
@@ -50,7 +63,7 @@ def lower(graph: Graph) -> list[Node]:
     lowered = {node: node for node in graph.inputs}
     for node in graph.inputs:
         lowering.note_sizes(node)
-    with changed("capture", lowering), no_grad():
+    with changed("capture", lowering), changed("casts", None), no_grad():
         for node in graph.nodes:
             lowering.location = node.location
             inputs = [Tensor(lowered[x]) for x in node.inputs]
@@ -63,7 +76,8 @@ class Lowering(Builder):
         super().__init__()
         self.location = ""
         self._calls: dict[tuple[Op, tuple[Node, ...]], Node] = {}
-        self._axes: dict[Symbol, tuple[Node, int]] = {}  # Where each symbol was first seen.
+        # For each symbol n, the first node and axis whose size was a * n + b, with a and b.
+        self._axes: dict[Symbol, tuple[Node, int, int, int]] = {}
 
     def record(self, op: Op, inputs: Sequence[Tensor], spec: Spec) -> Node:
         if isinstance(op, Call):
@@ -72,7 +86,7 @@ class Lowering(Builder):
             self.note_sizes(node)
             return node
         if isinstance(op, Extent):
-            return self.node_of(self._size(op.size).astype(op.dtype))
+            return self.node_of(self._size(op.size).astype(op.dtype).reshape([]))
         if any(identical(dim, 0) for dim in spec.shape):  # Many of Paddle's kernels refuse these.
             op, inputs = Full(spec.shape, spec.dtype, 0), []
         if type(op) not in RULES:
@@ -87,12 +101,12 @@ class Lowering(Builder):
 
     def note_sizes(self, node: Node) -> None:
         for axis, dim in enumerate(node.shape):
-            if isinstance(dim, Size) and dim.symbol:
-                self._axes.setdefault(dim.symbol, (node, axis))
+            if isinstance(dim, Size) and dim.linear:
+                self._axes.setdefault(dim.linear[0], (node, axis, *dim.linear[1:]))
 
     def _size(self, dim: Dim) -> Tensor:
         if not isinstance(dim, Size):
-            return Full((), int64, dim)()
+            return Full((1,), int64, dim)()
         terms = []
         for monomial, coefficient in dim.terms.items():
             factors = [*map(self._symbol, monomial)]
@@ -103,14 +117,16 @@ class Lowering(Builder):
         return sum(terms[1:], terms[0])
 
     def _symbol(self, symbol: Symbol) -> Tensor:
-        if symbol.ceiling:
-            dividend, divisor = symbol.ceiling
-            return self._size(dividend + (divisor - 1)) // divisor
-        node, axis = self._axes[symbol]
+        if symbol.quotient:
+            dividend, divisor = symbol.quotient
+            return self._size(dividend) // divisor
+        node, axis, factor, constant = self._axes[symbol]
         x = Tensor(node)
         x = x if x.dtype in COMPUTED else x.astype(_widened(x.dtype))
         shape = call("shape", Spec((x.ndim,), int32), Input=x)
-        return Slice((axis,), (1,), (1,))(shape.astype(int64)).reshape([])
+        size = Slice((axis,), (1,), (1,))(shape.astype(int64))
+        size = size - constant if constant else size
+        return size // factor if factor != 1 else size
 
 
 def _widened(dtype: DType) -> DType:

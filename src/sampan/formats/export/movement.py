@@ -6,8 +6,8 @@ from sampan.core.dtype import boolean
 from sampan.core.size import Dim, Size, divide_exactly, identical, product, same_shape
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import along, call, sizes
-from sampan.formats.export.lowering import COMPUTED, STORED, rule
+from sampan.formats.export.calls import along, call, literal, sizes, unreshaped
+from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops.creation import Full
 from sampan.ops.slicing import Concat, Slice, Unslice
 from sampan.ops.views import Expand, Reshape, Transpose
@@ -19,10 +19,13 @@ def _with_old_shape(result: Spec, x: Tensor) -> dict[str, Spec]:
     return {"Out": result, "XShape": Spec((0, *x.shape), x.dtype)}
 
 
-@rule(Reshape, dtypes=STORED)
+@rule(Reshape, dtypes=MOVED)
 def reshape(op: Reshape, result: Spec, x: Tensor) -> Tensor:
-    if same_shape(x.shape, op.shape):
-        return x
+    for same in (x, x := unreshaped(x)):
+        if same_shape(same.shape, op.shape):
+            return same
+    if op.shape and (value := literal(x)) is not None:
+        return Full(op.shape, x.dtype, value)()
     # A size that is copied, or left to be worked out, needs no operators to compute it.
     dims: list[Dim] = [
         0 if isinstance(dim, Size) and axis < x.ndim and identical(dim, x.shape[axis]) else dim
@@ -35,23 +38,25 @@ def reshape(op: Reshape, result: Spec, x: Tensor) -> Tensor:
     return call("reshape2", _with_old_shape(result, x), X=x, **shape)
 
 
-@rule(Transpose, dtypes=STORED)
+@rule(Transpose, dtypes=MOVED)
 def transpose(op: Transpose, result: Spec, x: Tensor) -> Tensor:
     if op.order == tuple(range(x.ndim)):
         return x
     return call("transpose2", _with_old_shape(result, x), X=x, axis=op.order)
 
 
-@rule(Expand, dtypes=STORED)
+@rule(Expand, dtypes=MOVED)
 def expand(op: Expand, result: Spec, x: Tensor) -> Tensor:
-    old = [None] * (len(op.shape) - x.ndim) + x.shape
-    dims = [
-        -1 if a is not None and identical(a, b) else b for a, b in zip(old, op.shape, strict=True)
-    ]
+    if (value := literal(x)) is not None:
+        return Full(op.shape, x.dtype, value)()
+    x = Reshape((*[1] * (len(op.shape) - x.ndim), *x.shape))(x)  # oneDNN misplaces a -1 otherwise.
+    if same_shape(x.shape, op.shape):
+        return x
+    dims = [-1 if identical(old, new) else new for old, new in zip(x.shape, op.shape, strict=True)]
     return call("expand_v2", result, X=x, **sizes("shape", "expand_shapes_tensor", dims))
 
 
-@rule(Concat, dtypes=STORED)
+@rule(Concat, dtypes=MOVED)
 def concat(op: Concat, result: Spec, *parts: Tensor) -> Tensor:
     filled = [x for x in parts if not identical(x.shape[op.axis], 0)]
     return filled[0] if len(filled) == 1 else call("concat", result, X=filled, axis=op.axis)
@@ -65,7 +70,7 @@ def _flipped(x: Tensor, steps: Sequence[int]) -> Tensor:
     return call("flip", held.spec, X=held, axis=axes).astype(x.dtype)
 
 
-@rule(Slice, dtypes=STORED)
+@rule(Slice, dtypes=MOVED)
 def slice_(op: Slice, result: Spec, x: Tensor) -> Tensor:
     """Paddle clamps and wraps the ends of a backward slice, so it is cut forward and flipped."""
     axes, starts, ends, steps = list[int](), list[Dim](), list[Dim](), list[int]()
@@ -81,17 +86,9 @@ def slice_(op: Slice, result: Spec, x: Tensor) -> Tensor:
     if axes:
         known = [-1 if Size in map(type, pair) else 1 for pair in zip(starts, ends, strict=True)]
         bounds = sizes("starts", "StartsTensorList", starts) | sizes("ends", "EndsTensorList", ends)
-        kind, strides = ("strided_slice", {"strides": steps}) if max(steps) > 1 else ("slice", {})
-        x = call(
-            kind,
-            result,
-            Input=x,
-            axes=axes,
-            infer_flags=known,
-            decrease_axis=[],
-            **bounds,
-            **strides,
-        )
+        kind = "strided_slice" if max(steps) > 1 else "slice"
+        bounds |= {"strides": steps} if max(steps) > 1 else {}
+        x = call(kind, result, Input=x, axes=axes, infer_flags=known, decrease_axis=[], **bounds)
     return _flipped(x, op.steps)
 
 
