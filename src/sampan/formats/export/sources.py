@@ -18,7 +18,8 @@ _VALUES = {float64: "fp64_values", int32: "int32_values", int64: "int64_values"}
 @rule(Full)
 def full(op: Full, result: Spec) -> Tensor:
     if op.dtype is bfloat16:
-        return Full(op.shape, float32, op.value)()
+        wide = Full(op.shape, float32, op.value)()
+        return call("cast", result, X=wide, in_dtype=float32, out_dtype=bfloat16)
     if not op.shape:  # Paddle's predictor spoils a constant without axes when it folds it.
         return Reshape(())(Full((1,), op.dtype, op.value)())
     exact = float(op.value) if op.dtype.is_float else int(op.value)
