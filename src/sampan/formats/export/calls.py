@@ -18,6 +18,7 @@ _TYPES = {
     ("arg_max", "axis"): AttributeType.l,
     ("assign_value", "fp64_values"): AttributeType.float64s,
     ("assign_value", "int64_values"): AttributeType.longs,
+    ("assign_value", "values"): AttributeType.scalars,
     ("fill_constant", "shape"): AttributeType.longs,
     ("lookup_table_v2", "padding_idx"): AttributeType.l,
     ("uniform_random", "shape"): AttributeType.longs,

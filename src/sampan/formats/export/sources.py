@@ -30,7 +30,7 @@ def full(op: Full, result: Spec) -> Tensor:
         fill = {"value": rounded, "str_value": repr(exact)}
         return call("fill_constant", result, dtype=op.dtype, **fill, **shape)
     # Some of Paddle's loaders read only `value`, which is a float32.
-    values = {_VALUES[op.dtype]: [exact]}
+    values = {"values": [exact], _VALUES[op.dtype]: [exact]}  # For Paddle 3, and for Paddle 2.
     one = call("assign_value", Spec((1,), op.dtype), dtype=op.dtype, shape=[1], **values)
     return one.expand(op.shape)
 
