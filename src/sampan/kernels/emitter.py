@@ -13,7 +13,9 @@ Accessors = tuple[Callable[[], Handle], Callable[[Handle], None]]  # A getter an
 
 
 class Emitter(ABC):
-    """Emits code as a kernel's Python runs. It never sees a 16-bit float: those are uint16."""
+    """Emits code as a kernel's Python runs. 16-bit floats reach it as uint16."""
+
+    converts_float16 = False  # If set, float16 is reinterpreted, and converted to or from float32.
 
     @abstractmethod
     def constant(self, number: float, dtype: DType) -> Handle: ...
@@ -74,9 +76,10 @@ class Emitter(ABC):
         dtype: DType,
         initial: Handle,
         combine: Callable[[Handle, Handle], Handle],
-        term: Callable[[Handle], Handle],
-    ) -> Handle:
-        """Combine `term` of each lane, in an order that depends on `count` alone."""
+        terms: Callable[[Handle], list[Handle]],
+        results: int,
+    ) -> list[Handle]:
+        """Combine each of `results` terms over the lanes, in an order that `count` alone sets."""
 
     @abstractmethod
     def repeat_while(self, condition: Callable[[], Handle]) -> AbstractContextManager[None]: ...

@@ -1,12 +1,18 @@
-"""bfloat16 and float16, to and from float32, in integer operations that every target has."""
+"""bfloat16 and float16, to and from float32, in integer operations that every target has.
 
-from sampan.core.dtype import DType, bfloat16, float32, uint16, uint32
+A target with instructions for float16 uses those, which give the same bits but for a NaN's payload.
+"""
+
+from sampan.core.dtype import DType, bfloat16, float16, float32, uint16, uint32
+from sampan.kernels.emitter import current
 from sampan.kernels.values import Value, select
 
 EXPONENT_GAP = (127 - 15) << 23  # The difference of the two formats' biases, in float32's place.
 
 
 def widen(bits: Value, dtype: DType) -> Value:
+    if dtype is float16 and current.get().converts_float16:
+        return bits.bits_as(float16).to(float32)
     wide = bits.to(uint32)
     if dtype is bfloat16:
         return (wide << 16).bits_as(float32)
@@ -19,6 +25,8 @@ def widen(bits: Value, dtype: DType) -> Value:
 
 def narrow(x: Value, dtype: DType) -> Value:
     """The bits of the nearest 16-bit float, with ties going to the even one."""
+    if dtype is float16 and current.get().converts_float16:
+        return x.to(float16).bits_as(uint16)
     bits = x.bits_as(uint32)
     if dtype is bfloat16:
         return select(x != x, bits >> 16 | 0x40, _round_off(bits, 16)).to(uint16)

@@ -134,17 +134,28 @@ def reduce(
     term: Callable[[Index], Value],
 ) -> Value:
     """`term` of 0 to count - 1, computed in lanes and combined. `initial` must be neutral."""
-    dtype = initial.dtype
+    return reduce_several(count, initial, combine, lambda lane: [term(lane)], 1)[0]
+
+
+def reduce_several(
+    count: Index,
+    initial: Value,
+    combine: Callable[[Value, Value], Value],
+    terms: Callable[[Index], Sequence[Value]],
+    results: int,
+) -> list[Value]:
+    """`reduce` for each of `results` terms, in one pass."""
+    dtype, emitter = initial.dtype, current.get()
 
     def combine_handles(x: Handle, y: Handle) -> Handle:
         return combine(Value(x, dtype), Value(y, dtype)).handle
 
-    def term_handle(lane: Handle) -> Handle:
-        return term(Value(lane, int64)).handle
+    def term_handles(lane: Handle) -> list[Handle]:
+        return [term.handle for term in terms(Value(lane, int64))]
 
-    count_handle = as_value(count).handle
-    total = current.get().reduce(count_handle, dtype, initial.handle, combine_handles, term_handle)
-    return Value(total, dtype)
+    size = as_value(count).handle
+    totals = emitter.reduce(size, dtype, initial.handle, combine_handles, term_handles, results)
+    return [Value(total, dtype) for total in totals]
 
 
 def row_sum(count: Index, dtype: DType, term: Callable[[Index], Value]) -> Value:

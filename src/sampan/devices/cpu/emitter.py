@@ -41,6 +41,7 @@ REDUCTION_LANES = 16
 class LlvmEmitter(VectorArithmetic):
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
+        self.converts_float16 = "+f16c" in isa.features
         self.module = ir.Module()
         function = ir.Function(self.module, KERNEL, ENTRY)
         self.words, self.arrays, self.error, self.threads, self.task = function.args
@@ -177,18 +178,23 @@ class LlvmEmitter(VectorArithmetic):
         dtype: DType,
         initial: Handle,
         combine: Callable[[Handle, Handle], Handle],
-        term: Callable[[Handle], Handle],
-    ) -> Handle:
-        builder = self.builder
+        terms: Callable[[Handle], list[Handle]],
+        results: int,
+    ) -> list[Handle]:
         with self.vector(REDUCTION_LANES):
-            partial, assign = self.variable(dtype)
-            assign(initial)
+            partials = [self.variable(dtype) for _ in range(results)]
+            for _, assign in partials:
+                assign(initial)
         for lane in self.lanes(count, REDUCTION_LANES):
-            value = self.spread(term(lane))
-            if self.mask is not None:
-                value = builder.select(self.mask, value, self.spread(initial))
-            assign(combine(partial(), value))
-        total = partial()
+            for (partial, assign), value in zip(partials, terms(lane), strict=True):
+                value = self.spread(value)
+                if self.mask is not None:
+                    value = self.builder.select(self.mask, value, self.spread(initial))
+                assign(combine(partial(), value))
+        return [self._across_lanes(partial(), combine) for partial, _ in partials]
+
+    def _across_lanes(self, total: Any, combine: Callable[[Handle, Handle], Handle]) -> Handle:
+        builder = self.builder
         while width := total.type.count // 2:
             halves = (list(range(start, start + width)) for start in (0, width))
             picks = [ir.Constant(ir.VectorType(INT, width), half) for half in halves]

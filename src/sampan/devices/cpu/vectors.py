@@ -39,7 +39,7 @@ class Ramp(NamedTuple):
 
 def scalar_type(dtype: DType) -> Any:
     if dtype.is_float:
-        return ir.FloatType() if dtype is float32 else ir.DoubleType()
+        return {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}[dtype.bytes]()
     return BIT if dtype is boolean else ir.IntType(8 * dtype.bytes)
 
 
@@ -121,7 +121,7 @@ class VectorArithmetic(Emitter):
         value = self.spread(value) if varies(value) else value
         kind = self._like(value, target)
         if source.is_float and target.is_float:
-            return (builder.fptrunc if target is float32 else builder.fpext)(value, kind)
+            return (builder.fptrunc if target.bytes < source.bytes else builder.fpext)(value, kind)
         if source.is_float:
             name = "fptosi" if target.kind == "signed" else "fptoui"
             return call(
