@@ -6,7 +6,7 @@ from sampan.core.size import product
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.creation import ones, zeros
 from sampan.ops.elementwise import cast, widen
-from sampan.ops.group_norm import normalise_groups
+from sampan.ops.group_norm import WIDEST_GROUP, GroupNorm
 from sampan.ops.scaling import add_n
 from sampan.ops.slicing import concat
 from sampan.ops.views import Reshape
@@ -56,9 +56,11 @@ def group_norm(
     weight = ones([channels], x.dtype) if weight is None else weight
     bias = zeros([channels], x.dtype) if bias is None else bias
     last = axis == x.ndim - 1
+    norm = GroupNorm(num_groups, channels // num_groups, epsilon, last)
     places = product(x.shape[1:-1] if last else x.shape[2:])
     flat = Reshape((x.shape[0], places, channels) if last else (x.shape[0], channels, places))(x)
-    return Reshape(x.spec.shape)(normalise_groups(flat, weight, bias, num_groups, epsilon, last))
+    apply = norm if 0 < norm.width <= WIDEST_GROUP else norm.composed
+    return Reshape(x.spec.shape)(apply(flat, weight, bias))
 
 
 def instance_norm(

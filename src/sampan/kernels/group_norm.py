@@ -1,0 +1,169 @@
+"""Kernels of group normalisation. A task has whole groups of one sample, which stay in cache.
+
+The mean is found first and the variance from the centred values, since E[x^2] - mean^2 cancels.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from sampan.core.dtype import float64
+from sampan.kernels.buffers import Buffer
+from sampan.kernels.loops import Position, Variable, lanes, parallel, reduce_several, serial
+from sampan.kernels.registry import kernel
+from sampan.kernels.summation import COLUMNS_IN_BLOCK, ROWS_IN_BLOCK
+from sampan.kernels.values import Index, Value, as_value, ceil_divide, fma, greatest, least, sqrt
+from sampan.ops.group_norm import (
+    WIDEST_GROUP,
+    GroupNorm,
+    GroupNormGradient,
+    GroupNormTerms,
+    OverGroups,
+)
+
+LEAST_TASKS = 8  # With channels last, the rows of a smaller batch are cut into strips.
+STRIP_UNIT = 32  # Channels. Strips of such units are whole vectors and whole cache lines.
+ROWS_AHEAD = 8  # The hardware does not see a strip's next rows coming.
+
+Terms = Callable[[Index, Position], Sequence[Value]]
+
+
+@dataclass
+class Strip:
+    """A task's channels, which it counts from 0. Its vectors have a number for each."""
+
+    op: OverGroups
+    x: Buffer
+    sample: Index
+    first: Index
+    count: Index
+    capacity: int
+
+    @property
+    def places(self) -> Index:
+        return self.x.shape[1 if self.op.last else 2]
+
+    def vector(self) -> Buffer:
+        return Buffer.local(self.x.dtype.wide, self.capacity)
+
+    def own(self, parameter: Buffer, channel: Index) -> Value:
+        return parameter[self.first + channel].to(self.x.dtype.wide)
+
+    def at(self, channel: Index, place: Index) -> Position:
+        inner = self.first + channel, place
+        return (self.sample, *(inner[::-1] if self.op.last else inner))
+
+    def elements(self) -> Iterator[tuple[Index, Position]]:
+        """Each element's channel and position, in the order of memory."""
+        counts = (self.places, self.count) if self.op.last else (self.count, self.places)
+        for outer in serial(0, counts[0]):
+            for inner in lanes(counts[1]):
+                channel, place = (inner, outer) if self.op.last else (outer, inner)
+                yield channel, self.at(channel, place)
+
+    def sums(self, results: int, terms: Terms, fetch: Buffer | None = None) -> list[Buffer]:
+        """Each channel's sums of `terms` over the places. `fetch` is not yet in cache."""
+        totals, parts = ([self.vector() for _ in range(results)] for _ in range(2))
+        for c in lanes(self.count):
+            for vector in totals + parts:
+                vector[c] = 0
+        if self.op.last:
+            for start in serial(0, self.places, ROWS_IN_BLOCK):
+                for place in serial(start, least(start + ROWS_IN_BLOCK, self.places)):
+                    for c in lanes(self.count):
+                        if fetch is not None:
+                            fetch.prefetch(self.at(c, place + ROWS_AHEAD))
+                        for part, term in zip(parts, terms(c, self.at(c, place)), strict=True):
+                            part[c] += term
+                for c in lanes(self.count):
+                    for total, part in zip(totals, parts, strict=True):
+                        total[c], part[c] = total[c] + part[c], 0
+            return totals
+        zero = as_value(0, self.x.dtype.wide)
+        for c in serial(0, self.count):
+            for start in serial(0, self.places, COLUMNS_IN_BLOCK):
+                count = least(self.places - start, COLUMNS_IN_BLOCK)
+                block = reduce_several(
+                    count, zero, Value.__add__, lambda p: terms(c, self.at(c, start + p)), results
+                )
+                for total, term in zip(totals, block, strict=True):
+                    total[c] += term
+        return totals
+
+    def means(
+        self, total: Callable[[Index], Value], finish: Callable[[Value], Value] = lambda x: x
+    ) -> Buffer:
+        """For each channel, its group's mean, given each channel's `total` over the places."""
+        means, width = self.vector(), self.op.width
+        count = as_value(greatest(self.places * width, 1)).to(float64)
+        for start in serial(0, self.count, width):
+            group = Variable(0, float64)
+            for c in serial(start, start + width):
+                group.value += total(c).to(float64)
+            mean = finish((group.value / count).to(means.dtype))
+            for lane in lanes(width):
+                means[start + lane] = mean
+        return means
+
+    def mean(self) -> Buffer:
+        [totals] = self.sums(1, lambda c, at: [self.x[at]], fetch=self.x)
+        return self.means(totals.get)
+
+    def scale(self, squares: Buffer) -> Buffer:
+        return self.means(squares.get, lambda variance: 1 / sqrt(variance + self.op.epsilon))
+
+
+def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
+    """A channel's sums do not depend on the strip that it is in."""
+    batch, channels, places = x.shape[0], op.groups * op.width, x.shape[1 if op.last else 2]
+    step: Index = op.width
+    capacity = op.width
+    if op.last:
+        unit = min(math.lcm(op.width, STRIP_UNIT), channels)
+        unit = unit if unit <= WIDEST_GROUP else op.width
+        units = math.ceil(channels / unit)
+        capacity = unit * min(units, WIDEST_GROUP // unit)
+        step = least(unit * greatest(ceil_divide(units * batch, LEAST_TASKS), 1), capacity)
+    for sample, part in parallel(batch, ceil_divide(channels, step), cost=2 * step * places):
+        count = least(channels - part * step, step) if op.last else op.width
+        yield Strip(op, x, sample, part * step, count, capacity)
+
+
+@kernel(GroupNorm)
+def group_norm(op: GroupNorm, x: Buffer, weight: Buffer, bias: Buffer, result: Buffer) -> None:
+    for strip in strips(op, x):
+        mean = strip.mean()
+        [squares] = strip.sums(1, lambda c, at: [(x[at] - mean[c]) * (x[at] - mean[c])])
+        gain, shift = strip.scale(squares), strip.vector()
+        for c in lanes(strip.count):
+            gain[c], shift[c] = gain[c] * strip.own(weight, c), strip.own(bias, c)
+        for c, at in strip.elements():
+            result[at] = fma(x[at] - mean[c], gain[c], shift[c])
+
+
+@kernel(GroupNormTerms)
+def group_norm_terms(
+    op: GroupNormTerms, grad: Buffer, x: Buffer, weight: Buffer, result: Buffer
+) -> None:
+    for strip in strips(op, x):
+        mean = strip.mean()
+
+        def terms(c: Index, at: Position) -> list[Value]:
+            centred, pull = x[at] - mean[c], grad[at]
+            return [centred * centred, pull * centred, pull]
+
+        squares, along, pulls = strip.sums(3, terms, fetch=grad)
+        scale = strip.scale(squares)
+        slope = strip.means(lambda c: along[c] * scale[c] * strip.own(weight, c))
+        offset = strip.means(lambda c: pulls[c] * strip.own(weight, c))
+        for c in lanes(strip.count):
+            r = scale[c]
+            factors = mean[c], r * strip.own(weight, c), -slope[c] * r * r, -offset[c] * r
+            for row, value in enumerate([along[c] * r, pulls[c], *factors]):
+                result[row, strip.sample, strip.first + c] = value
+
+
+@kernel(GroupNormGradient)
+def group_norm_gradient(op: GroupNormGradient, grad: Value, x: Value, *factors: Value) -> Value:
+    mean, gain, slope, offset = factors
+    return fma(grad, gain, fma(x - mean, slope, offset))
