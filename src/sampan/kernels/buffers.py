@@ -79,6 +79,9 @@ class Buffer:
     def __getitem__(self, key: Key) -> Value:
         return self.get(key)
 
+    def at(self, *position: Index) -> Value:
+        return self.get(position)
+
     def prefetch(self, key: Key, beyond: Index = 0) -> None:
         """Start fetching an element, or the one `beyond` it in memory. It need not exist."""
         offset = (self.offset(_position(key)) + beyond) * self.dtype.bytes
