@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeGuard
 
 from sampan.core.autograd import Origin
 from sampan.core.device import Array
@@ -84,6 +85,20 @@ class RowGradient(Deferred):
     def compute(self) -> Tensor:
         return cast(ScatterAdd(self.shape[0])(widen(self.values), self.ids), self.dtype)
 
+    def merged(self) -> tuple[Tensor, Tensor]:
+        """Sorted ids, and values with each row's total at its first id and zeros at its repeats.
+
+        Keeping the repeats means that no size depends on data, so this can be captured.
+        """
+        ordered = self.ids.sort()
+        firsts = ordered.searchsorted(self.ids)
+        return ordered, ScatterAdd(ordered.shape[0])(widen(self.values), firsts)
+
+    def rows(self) -> tuple[Tensor, Tensor]:
+        """Ids, and the dense gradient's row for each."""
+        ids, totals = self.merged()
+        return ids, Gather()(totals, ids.searchsorted(ids))
+
     def clone(self) -> Tensor:
         if not self.is_unedited:
             return super().clone()
@@ -96,8 +111,30 @@ class RowGradient(Deferred):
         return RowGradient(self._spec, ids, values)
 
 
-def has_rows(grad: object) -> bool:
+def has_rows(grad: object) -> TypeGuard[RowGradient]:
     return type(grad) is RowGradient and grad.is_unedited
+
+
+def entries(grad: Tensor) -> Tensor:
+    """The gradient's elements, widened, less any number of its zeros."""
+    return grad.merged()[1] if has_rows(grad) else widen(grad)
+
+
+def map_entries(grad: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """The gradient after an elementwise function that keeps zeros, computed widened."""
+    if not has_rows(grad):
+        return cast(function(widen(grad)), grad.dtype)
+    ids, totals = grad.merged()
+    return RowGradient(grad.spec, ids, cast(function(totals), grad.dtype))
+
+
+def set_rows(table: Tensor, ids: Tensor, values: Tensor) -> None:
+    """table[ids] = values, in place. Repeated ids must come with equal values."""
+    if mode.capture or not table.array.storage.device.is_host:
+        table.set_value(table.scatter(ids, values))
+    else:  # An eager scatter would copy the table.
+        table.array.read()[ids.array.read()] = values.array.read()
+        table.array.storage.version += 1
 
 
 class _GatherRows(Gather):

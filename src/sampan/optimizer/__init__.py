@@ -1,5 +1,8 @@
 """Optimizers. An update is tensor arithmetic, which a captured step fuses into one kernel."""
 
-from sampan.optimizer.adam import Adam
+from sampan.core.public import publish
+from sampan.optimizer.adam import Adam, Adamax, AdamW, Lamb
+from sampan.optimizer.descent import SGD, Adadelta, Adagrad, Momentum, RMSProp
+from sampan.optimizer.optimizer import Optimizer
 
-__all__ = ["Adam"]
+publish(globals(), {"lr": "sampan.optimizer.lr"})

@@ -1,0 +1,9 @@
+"""Learning-rate schedules."""
+
+from sampan.core.public import publish
+from sampan.optimizer.cycles import *
+from sampan.optimizer.decays import *
+from sampan.optimizer.plateau import ReduceOnPlateau
+from sampan.optimizer.scheduler import LRScheduler
+
+publish(globals())
