@@ -1,0 +1,14 @@
+"""Mixed precision: products in a 16-bit type, and what needs range or accuracy in float32."""
+
+from sampan.amp.casting import (
+    auto_cast,
+    get_autocast_dtype,
+    is_autocast_enabled,
+    is_bfloat16_supported,
+    is_float16_supported,
+)
+from sampan.amp.decoration import decorate
+from sampan.amp.scaler import GradScaler
+from sampan.core.public import publish
+
+publish(globals())
