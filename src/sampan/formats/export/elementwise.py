@@ -2,9 +2,10 @@
 
 from sampan.core.dtype import EVERY, boolean
 from sampan.core.op import Op
+from sampan.core.size import same_shape
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import call, literal
+from sampan.formats.export.calls import attribute, call, literal, operand
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops import activations, arithmetic, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
@@ -24,7 +25,6 @@ _UNARY: dict[type[Op], str] = {
     arithmetic.Sqrt: "sqrt",
 }
 _BINARY: dict[type[Op], str] = {
-    arithmetic.Add: "elementwise_add",
     arithmetic.Maximum: "elementwise_max",
     arithmetic.Minimum: "elementwise_min",
     arithmetic.Multiply: "elementwise_mul",
@@ -53,6 +53,15 @@ def unary(op: Op, result: Spec, x: Tensor) -> Tensor:
 @rule(*_BINARY)
 def binary(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
     return _broadcast(_BINARY[type(op)], result, x, y)
+
+
+@rule(arithmetic.Add)
+def add(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    image, order = operand(x, "transpose2"), attribute(x, "axis")
+    if image is not None and order[-1] == 1 and same_shape(y.shape, x.shape[-1:]):
+        # A convolution's bias goes before the change of layout, which the next op often undoes.
+        return (image + Reshape((1, *y.shape, *[1] * (x.ndim - 2)))(y)).transpose(order)
+    return _broadcast("elementwise_add", result, x, y)
 
 
 @rule(arithmetic.Divide)

@@ -33,6 +33,7 @@ STORED = tuple(dtype for dtype in EVERY if dtype not in (uint16, uint32, uint64)
 MOVED = tuple(dtype for dtype in STORED if dtype is not bfloat16)
 COMPUTED = (float32, float64, int32, int64)
 
+Pattern = Callable[[Node], Node | None]
 Write = TypeVar("Write", bound=Callable[..., Tensor])
 
 
@@ -42,6 +43,7 @@ class Rule(NamedTuple):
 
 
 RULES: dict[type[Op], Rule] = {}
+PATTERNS: list[Pattern] = []
 
 
 def rule(*declarations: type[Op], dtypes: Collection[DType] = COMPUTED) -> Callable[[Write], Write]:
@@ -57,6 +59,12 @@ def rule(*declarations: type[Op], dtypes: Collection[DType] = COMPUTED) -> Calla
     return register
 
 
+def pattern(find: Pattern) -> Pattern:
+    """Register a search for several primitives that are one operator, to stand for as one node."""
+    PATTERNS.append(find)
+    return find
+
+
 def lower(graph: Graph) -> list[Node]:
     """The graph's outputs, computed from its inputs by calls alone."""
     lowering = Lowering()
@@ -65,9 +73,10 @@ def lower(graph: Graph) -> list[Node]:
         lowering.note_sizes(node)
     with changed("capture", lowering), changed("casts", None), no_grad():
         for node in graph.nodes:
+            found = next(filter(None, (find(node) for find in PATTERNS)), node)
             lowering.location = node.location
-            inputs = [Tensor(lowered[x]) for x in node.inputs]
-            lowered[node] = lowering.record(node.op, inputs, node.spec)
+            inputs = [Tensor(lowered[x]) for x in found.inputs]
+            lowered[node] = lowering.record(found.op, inputs, node.spec)
     return [lowered[node] for node in graph.outputs]
 
 
@@ -91,7 +100,8 @@ class Lowering(Builder):
             op, inputs = Full(spec.shape, spec.dtype, 0), []
         if type(op) not in RULES:
             raise UnsupportedError(
-                "cannot be written with Paddle's operators. Leave it out of the exported function."
+                f"{self.location}: {op.name} cannot be written with Paddle's operators. "
+                "Leave it out of the function that is exported."
             )
         write, dtypes = RULES[type(op)]
         wider = {x.dtype: _widened(x.dtype) for x in inputs if x.dtype not in dtypes}

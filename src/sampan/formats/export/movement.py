@@ -6,7 +6,7 @@ from sampan.core.dtype import boolean
 from sampan.core.size import Dim, Size, divide_exactly, identical, product, same_shape
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import along, call, literal, sizes, unreshaped
+from sampan.formats.export.calls import along, attribute, call, literal, operand, sizes, unreshaped
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops.creation import Full
 from sampan.ops.slicing import Concat, Slice, Unslice
@@ -40,9 +40,12 @@ def reshape(op: Reshape, result: Spec, x: Tensor) -> Tensor:
 
 @rule(Transpose, dtypes=MOVED)
 def transpose(op: Transpose, result: Spec, x: Tensor) -> Tensor:
-    if op.order == tuple(range(x.ndim)):
+    order = op.order
+    if (source := operand(x, "transpose2")) is not None:
+        x, order = source, tuple(attribute(x, "axis")[axis] for axis in order)
+    if order == tuple(range(x.ndim)):
         return x
-    return call("transpose2", _with_old_shape(result, x), X=x, axis=op.order)
+    return call("transpose2", _with_old_shape(result, x), X=x, axis=order)
 
 
 @rule(Expand, dtypes=MOVED)
@@ -124,7 +127,11 @@ def _spread(x: Tensor, axis: int, step: int) -> Tensor:
 
 
 def padded(x: Tensor, margins: Sequence[Dim], value: float = 0) -> Tensor:
-    """x with `value` around it. The margins are those before and after each axis in turn."""
+    """x with `value` around it. The margins, before and after each axis, may be negative numbers."""
+    cuts = [-side if isinstance(side, int) and side < 0 else 0 for side in margins]
+    kept = (dim - cuts[2 * axis] - cuts[2 * axis + 1] for axis, dim in enumerate(x.shape))
+    x = Slice(tuple(cuts[::2]), (1,) * x.ndim, tuple(kept))(x)
+    margins = [side + cut for side, cut in zip(margins, cuts, strict=True)]
     for axis in range(x.ndim):
         ends = margins[2 * axis : 2 * axis + 2]
         before, after = (Full(along(x.shape, axis, dim), x.dtype, value)() for dim in ends)

@@ -6,7 +6,9 @@ from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import call
 from sampan.formats.export.lowering import rule
 from sampan.ops.creation import Full
+from sampan.ops.group_norm import GroupNorm
 from sampan.ops.normalisation import LayerNorm, LogSoftmax, Softmax
+from sampan.ops.padded_attention import PaddedAttention
 from sampan.ops.products import Matmul
 from sampan.ops.reductions import Max, RunningSum, Sum
 
@@ -65,3 +67,25 @@ def layer_norm(op: LayerNorm, result: Spec, x: Tensor, weight: Tensor, bias: Ten
         begin_norm_axis=x.ndim - 1,
     )
     return normal.squeeze(0) if normal.ndim > len(result.shape) else normal
+
+
+@rule(GroupNorm)
+def group_norm(op: GroupNorm, result: Spec, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    image = (x.moveaxis(2, 1) if op.last else x).unsqueeze(3)
+    statistic = Spec((x.shape[0], op.groups), x.dtype)
+    normal = call(
+        "group_norm",
+        {"Y": image.spec, "Mean": statistic, "Variance": statistic},
+        X=image,
+        Scale=weight.astype(x.dtype),
+        Bias=bias.astype(x.dtype),
+        epsilon=float(op.epsilon),
+        groups=op.groups,
+        data_layout="NCHW",
+    ).squeeze(3)
+    return normal.moveaxis(1, 2) if op.last else normal
+
+
+@rule(PaddedAttention)
+def padded_attention(op: PaddedAttention, result: Spec, *inputs: Tensor) -> Tensor:
+    return op.composed(*inputs)  # Paddle has an operator for it, but only on the GPU.
