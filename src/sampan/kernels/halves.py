@@ -10,7 +10,21 @@ from sampan.kernels.values import Value, select
 EXPONENT_GAP = (127 - 15) << 23  # The difference of the two formats' biases, in float32's place.
 
 
+class Widened(Value):
+    """A float32 that remembers the 16 bits that it came from, so that a copy converts nothing."""
+
+    __slots__ = ("bits", "source")
+    bits: Value
+    source: DType
+
+
 def widen(bits: Value, dtype: DType) -> Value:
+    result = Widened(_as_float32(bits, dtype).handle, float32)
+    result.bits, result.source = bits, dtype
+    return result
+
+
+def _as_float32(bits: Value, dtype: DType) -> Value:
     if dtype is float16 and current.get().converts_float16:
         return bits.bits_as(float16).to(float32)
     wide = bits.to(uint32)
@@ -25,6 +39,8 @@ def widen(bits: Value, dtype: DType) -> Value:
 
 def narrow(x: Value, dtype: DType) -> Value:
     """The bits of the nearest 16-bit float, with ties going to the even one."""
+    if isinstance(x, Widened) and x.source is dtype:
+        return x.bits
     if dtype is float16 and current.get().converts_float16:
         return x.to(float16).bits_as(uint16)
     bits = x.bits_as(uint32)

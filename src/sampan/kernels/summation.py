@@ -1,27 +1,34 @@
 """The kernel of sums, and the loops that all reductions share with it."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 
+from sampan.core.dtype import DType, float64
 from sampan.kernels.buffers import Buffer, Source
 from sampan.kernels.loops import (
     Position,
     Variable,
     elements,
     inner_axis,
+    is_one,
+    lanes,
     parallel,
+    pieces,
     reduce,
     serial,
     unflatten,
     volume,
 )
 from sampan.kernels.registry import kernel
-from sampan.kernels.values import Index, Value, as_value, least
+from sampan.kernels.values import Index, Value, as_value, greatest, least
 from sampan.ops.reductions import Sum
 
-# Sums are taken in blocks, and then over the blocks, so that a long one keeps its low bits.
+# Sums are taken in blocks, and then over the blocks in float64, so a long one keeps its low bits.
 ROWS_IN_BLOCK = 256
 COLUMNS_IN_BLOCK = 4096
+STREAMS = 8  # Long rows are read this many at a time, which even a set of L1 can hold.
+STRIP = 1024  # Columns whose totals stay in L1.
+CACHED = 1 << 18  # Elements that L2 holds, so that walking down their columns costs nothing.
 
 Combine = Callable[[Value, Value], Value]
 
@@ -37,36 +44,82 @@ def reduce_axes(
     """Lanes run along the last axis: as partial results if it is reduced, and as results if not."""
     last = inner_axis(x.shape)
     outer = [dim if axis in axes and axis != last else 1 for axis, dim in enumerate(x.shape)]
+    rows = _Rows(x, outer, neutral, combine)
     cost = volume([x.shape[axis] for axis in axes])
-
-    def fold(start: Index, stop: Index, step: int, term: Callable[[Value], Value]) -> Value:
-        total = Variable(neutral, x.dtype.wide)
-        for index in serial(start, stop, step):
-            total.value = combine(total.value, term(index))
-        return total.value
-
-    def over_rows(position: Position) -> Value:
-        def row(flat: Value) -> Value:
-            return x[tuple(a + b for a, b in zip(position, unflatten(flat, outer), strict=True))]
-
-        def block(start: Value) -> Value:
-            return fold(start, least(start + ROWS_IN_BLOCK, volume(outer)), 1, row)
-
-        if not set(axes) - {last}:
-            return x[position]
-        return fold(0, volume(outer), ROWS_IN_BLOCK, block)
-
-    def over_columns(position: Position, start: Value) -> Value:
-        def column(lane: Index) -> Value:
-            return over_rows((*position[:last], start + lane, *position[last + 1 :]))
-
-        count = least(x.shape[last] - start, COLUMNS_IN_BLOCK)
-        return reduce(count, as_value(neutral, x.dtype.wide), combine, column)
-
+    width = x.shape[last] if x.shape else 1
     if last in axes:
         for position in parallel(*result.shape, cost=cost):
-            total = fold(0, x.shape[last], COLUMNS_IN_BLOCK, partial(over_columns, position))
-            result[position] = total
-    else:
+            result[position] = rows.across(position, last)
+    elif rows.is_one or (isinstance(width, int) and width * ROWS_IN_BLOCK <= CACHED):
         for position in elements(result.shape, piece=32, cost=cost):
-            result[position] = over_rows(position)
+            result[position] = rows.down(position)
+    else:
+        for at, count in pieces(result.shape, STRIP, cost):
+            totals = Buffer.local(rows.exact, STRIP)
+            for j in lanes(count):
+                totals[j] = neutral
+            for first in serial(0, rows.count, STREAMS):
+                for j in lanes(count):
+                    block = rows.block(at(j), first, STREAMS)
+                    totals[j] = combine(totals[j], block.to(rows.exact))
+            for j in lanes(count):
+                result[at(j)] = totals[j].to(x.dtype.wide)
+
+
+@dataclass
+class _Rows:
+    """The rows that are reduced into one. `outer` is the shape of their positions."""
+
+    x: Source
+    outer: list[Index]
+    neutral: float
+    combine: Combine
+
+    @property
+    def count(self) -> Index:
+        return volume(self.outer)
+
+    @property
+    def is_one(self) -> bool:
+        return all(map(is_one, self.outer))
+
+    @property
+    def exact(self) -> DType:
+        return float64 if self.x.dtype.is_float else self.x.dtype
+
+    def block(self, position: Position, first: Index, most: Index) -> Value:
+        """One column of up to `most` rows."""
+        if self.is_one:
+            return self.x[position]
+        total = Variable(self.neutral, self.x.dtype.wide)
+        for flat in serial(first, least(first + most, self.count)):
+            at = (a + b for a, b in zip(position, unflatten(flat, self.outer), strict=True))
+            total.value = self.combine(total.value, self.x[tuple(at)])
+        return total.value
+
+    def down(self, position: Position) -> Value:
+        """One column of all rows."""
+        if isinstance(self.count, int) and self.count <= ROWS_IN_BLOCK:
+            return self.block(position, 0, ROWS_IN_BLOCK)
+        total = Variable(self.neutral, self.exact)
+        for first in serial(0, self.count, ROWS_IN_BLOCK):
+            block = self.block(position, first, ROWS_IN_BLOCK)
+            total.value = self.combine(total.value, block.to(self.exact))
+        return total.value.to(self.x.dtype.wide)
+
+    def across(self, position: Position, last: int) -> Value:
+        """All columns of all rows."""
+        dtype, width = self.x.dtype.wide, self.x.shape[last]
+        most = greatest(least(COLUMNS_IN_BLOCK // greatest(width, 1), ROWS_IN_BLOCK), STREAMS)
+        total = Variable(self.neutral, self.exact)
+        for first in serial(0, self.count, most):
+            for start in serial(0, width, COLUMNS_IN_BLOCK):
+
+                def column(lane: Index) -> Value:
+                    at = (*position[:last], start + lane, *position[last + 1 :])
+                    return self.block(at, first, most)
+
+                count = least(width - start, COLUMNS_IN_BLOCK)
+                block = reduce(count, as_value(self.neutral, dtype), self.combine, column)
+                total.value = self.combine(total.value, block.to(self.exact))
+        return total.value.to(dtype)

@@ -4,6 +4,7 @@ import numpy as np
 
 from sampan.core.dtype import FLOATS, DType, HostArray
 from sampan.core.errors import DataError, ShapeError, caller_location
+from sampan.core.mode import mode
 from sampan.core.op import Gradients
 from sampan.core.registry import op
 from sampan.core.tensor import Name, Tensor
@@ -90,7 +91,7 @@ def binary_cross_entropy(
     name: Name = None,
 ) -> Tensor:
     """The cross entropy of probabilities, which must lie in [0, 1]."""
-    rounds_later = weight is not None or reduction != "none"
+    rounds_later = weight is not None or reduction != "none" or mode.casts is not None
     loss = BinaryCrossEntropy()(*_pair("inputs", input, label, rounds_later))
     return _finished(loss, weight, reduction, input.dtype)
 
@@ -126,4 +127,4 @@ def _finished(loss: Tensor, weight: Tensor | None, reduction: str, dtype: DType)
         raise DataError(f"{caller_location()}: reduction is {reduction!r}, not mean, sum or none.")
     loss = loss if weight is None else loss * cast(weight, loss.dtype)
     loss = loss.mean() if reduction == "mean" else loss.sum() if reduction == "sum" else loss
-    return cast(loss, dtype)
+    return loss if mode.casts else cast(loss, dtype)  # Under auto_cast, a loss stays float32.

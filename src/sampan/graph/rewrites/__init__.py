@@ -6,8 +6,11 @@ from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.graph.rewrites.padding import remove_padding
 from sampan.graph.rewrites.products import join_projections, thin_product_as_sum
 from sampan.graph.rewrites.simplify import SIMPLIFICATIONS
+from sampan.graph.rewrites.sums import share_long_sum
 
 
 def optimise(graph: Graph) -> Graph:
     graph = apply_rewrites(graph, [*SIMPLIFICATIONS, fuse_attention, join_projections])
-    return apply_rewrites(remove_padding(graph), [*SIMPLIFICATIONS, thin_product_as_sum])
+    return apply_rewrites(
+        remove_padding(graph), [*SIMPLIFICATIONS, thin_product_as_sum, share_long_sum]
+    )
