@@ -1,3 +1,204 @@
 """Pooling as layers."""
 
-__all__: list[str] = []
+from sampan.core.tensor import Name
+from sampan.nn import functional
+from sampan.nn.applied import Applied
+from sampan.ops.geometry import Padding, PerAxis
+from sampan.ops.regions import OutputSize
+
+__all__ = [
+    "AdaptiveAvgPool1D",
+    "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool3D",
+    "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool3D",
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPool3D",
+]
+
+
+class MaxPool1D(Applied):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        name: Name = None,
+    ) -> None:
+        super().__init__(
+            functional.max_pool1d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            return_mask=return_mask,
+            ceil_mode=ceil_mode,
+        )
+
+
+class AvgPool1D(Applied):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        exclusive: bool = True,
+        ceil_mode: bool = False,
+        name: Name = None,
+    ) -> None:
+        super().__init__(
+            functional.avg_pool1d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            exclusive=exclusive,
+            ceil_mode=ceil_mode,
+        )
+
+
+class AdaptiveMaxPool1D(Applied):
+    def __init__(
+        self, output_size: OutputSize, return_mask: bool = False, name: Name = None
+    ) -> None:
+        super().__init__(
+            functional.adaptive_max_pool1d, output_size=output_size, return_mask=return_mask
+        )
+
+
+class AdaptiveAvgPool1D(Applied):
+    def __init__(self, output_size: OutputSize, name: Name = None) -> None:
+        super().__init__(functional.adaptive_avg_pool1d, output_size=output_size)
+
+
+class MaxPool2D(Applied):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: Name = None,
+    ) -> None:
+        super().__init__(
+            functional.max_pool2d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            return_mask=return_mask,
+            ceil_mode=ceil_mode,
+            data_format=data_format,
+        )
+
+
+class AvgPool2D(Applied):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCHW",
+        name: Name = None,
+    ) -> None:
+        super().__init__(
+            functional.avg_pool2d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            ceil_mode=ceil_mode,
+            exclusive=exclusive,
+            divisor_override=divisor_override,
+            data_format=data_format,
+        )
+
+
+class AdaptiveMaxPool2D(Applied):
+    def __init__(
+        self, output_size: OutputSize, return_mask: bool = False, name: Name = None
+    ) -> None:
+        super().__init__(
+            functional.adaptive_max_pool2d, output_size=output_size, return_mask=return_mask
+        )
+
+
+class AdaptiveAvgPool2D(Applied):
+    def __init__(
+        self, output_size: OutputSize, data_format: str = "NCHW", name: Name = None
+    ) -> None:
+        super().__init__(
+            functional.adaptive_avg_pool2d, output_size=output_size, data_format=data_format
+        )
+
+
+class MaxPool3D(Applied):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCDHW",
+        name: Name = None,
+    ) -> None:
+        super().__init__(
+            functional.max_pool3d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            return_mask=return_mask,
+            ceil_mode=ceil_mode,
+            data_format=data_format,
+        )
+
+
+class AvgPool3D(Applied):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCDHW",
+        name: Name = None,
+    ) -> None:
+        super().__init__(
+            functional.avg_pool3d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            ceil_mode=ceil_mode,
+            exclusive=exclusive,
+            divisor_override=divisor_override,
+            data_format=data_format,
+        )
+
+
+class AdaptiveMaxPool3D(Applied):
+    def __init__(
+        self, output_size: OutputSize, return_mask: bool = False, name: Name = None
+    ) -> None:
+        super().__init__(
+            functional.adaptive_max_pool3d, output_size=output_size, return_mask=return_mask
+        )
+
+
+class AdaptiveAvgPool3D(Applied):
+    def __init__(
+        self, output_size: OutputSize, data_format: str = "NCDHW", name: Name = None
+    ) -> None:
+        super().__init__(
+            functional.adaptive_avg_pool3d, output_size=output_size, data_format=data_format
+        )
