@@ -37,7 +37,7 @@ _SCHEMA = {
         19 float64 double, 20 scalar Scalar, 21 scalars Scalar*""",
     "Scalar": "1 type int32!, 2 b bool, 3 i int64, 4 r double",
     "VarDesc": """1 name bytes!, 2 type VarType!, 3 persistable bool, 4 need_check_feed bool,
-        5 is_parameter bool""",
+        5 is_parameter bool, 6 stop_gradient bool""",
     "VarType": "1 type int32!, 3 dense_tensor DenseTensorDesc, 4 tensor_array DenseTensorDesc",
     "DenseTensorDesc": "1 tensor TensorDesc!, 2 lod_level int32",
     "TensorDesc": "1 data_type int32!, 2 dims int64*",

@@ -74,7 +74,11 @@ class _Reader:
         """The operator; or None if it only names a parameter, an input or an output."""
         match entry:
             case {"#": "p", "A": [_, _, _, str(name)], "O": result}:
-                self._variables[self._define(result, "%", name)].persistable = True
+                variable = self._variables[self._define(result, "%", name)]
+                variable.persistable = True
+                # The flags are whether it is persistable, stops gradients and is trainable.
+                is_free = entry.get("OA", [1, 0, 1]) == [1, 0, 1]
+                variable.trainable = is_free and bool(variable.dtype and variable.dtype.is_float)
                 return None
             case {"#": str(coded), "A": [*listed], "I": [*operands], "O": [*results]}:
                 dialect, _, name = coded.partition(".")

@@ -21,6 +21,7 @@ class Variable:
     shape: tuple[int, ...] | None = None
     persistable: bool = False
     lod_level: int = 0  # Above 0, the rows come in sequences of varying length.
+    trainable: bool = False  # Whether fine-tuning should change it: not a statistic or a constant.
     kind: int = DENSE_TENSOR  # A ProgramDesc also declares scopes and arrays of tensors.
 
 

@@ -13,6 +13,11 @@ from sampan.formats.program import DENSE_TENSOR, Block, Operator, Program, Refer
 
 _FEED, _FETCH, _TENSOR_ARRAY, _READER, _RAW = 9, 10, 13, 15, 17
 _VERSION = 2_006_002  # The release whose operators and attributes are written.
+_STATISTICS = {
+    "batch_norm": ("Mean", "Variance"),
+    "sync_batch_norm": ("Mean", "Variance"),
+    "data_norm": ("BatchSize", "BatchSum", "BatchSquareSum"),
+}
 _SCALAR_FIELDS = {1: "b", 2: "i", 3: "r"}
 _SCALAR_TYPES = {bool: 1, int: 2, float: 3}
 
@@ -51,6 +56,10 @@ class _Reader:
         for column, name in enumerate(self._ends(block, "fetch")):
             outputs[f"{name}.{column}" if name in outputs else name] = name
         block.operators = [x for x in block.operators if x.type not in ("feed", "fetch")]
+        for operator in block.walk():
+            for slot in _STATISTICS.get(operator.type, ()):
+                for name in self._variables.keys() & operator.inputs.get(slot, ()):
+                    self._variables[name].trainable = False
         parameters = [name for name, variable in self._variables.items() if variable.persistable]
         return Program(block, self._variables, inputs, outputs, sorted(parameters))
 
@@ -135,6 +144,10 @@ def _variable(message: Any) -> Variable:
         described = getattr(message.type, field)
         variable.dtype = DTYPES.get(described.tensor.data_type)
         variable.shape, variable.lod_level = tuple(described.tensor.dims), described.lod_level
+    is_parameter = message.is_parameter or not message.HasField("is_parameter")  # 1.x does not say.
+    is_float = variable.dtype is not None and variable.dtype.is_float
+    variable.trainable = message.persistable and is_parameter and is_float
+    variable.trainable &= not message.stop_gradient
     return variable
 
 
@@ -175,6 +188,7 @@ def _write_variable(message: Any, variable: Variable, is_input: bool) -> None:
     message.name, message.type.type = variable.name.encode(), variable.kind
     message.persistable, message.need_check_feed = variable.persistable, is_input
     message.is_parameter = variable.persistable and variable.kind == DENSE_TENSOR
+    message.stop_gradient = variable.persistable and not variable.trainable
     if variable.dtype is not None:
         is_array = variable.kind == _TENSOR_ARRAY
         described = message.type.tensor_array if is_array else message.type.dense_tensor

@@ -26,7 +26,7 @@ def export(
     """A captured graph, not yet rewritten, as a model. What it does to its state is left out.
 
     `inputs` names the graph's first inputs, and `weights` gives each of the others a value and
-    perhaps a name. Weights that no output needs are dropped.
+    perhaps a name. Only named ones are trainable. Weights that no output needs are dropped.
     """
     results = lower(Graph(graph.inputs, graph.outputs).replaced({}))
     nodes = ancestors(results)
@@ -71,10 +71,11 @@ class _Assembly:
         return name
 
     def parameter(self, node: Node, name: str | None) -> str:
+        trainable = bool(name) and node.spec.dtype.is_float
         if not name or name in self.variables or name in self._public:
             name = self._fresh(name or "constant")
         self.names[node] = self.declare(name, node.spec)
-        self.variables[name].persistable = True
+        self.variables[name].persistable, self.variables[name].trainable = True, trainable
         return name
 
     def add(self, node: Node, op: Call) -> None:
