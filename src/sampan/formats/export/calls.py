@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sampan.core.dtype import DType, int64
+from sampan.core.dtype import DType, float64, int64
 from sampan.core.op import Op
 from sampan.core.size import Dim, Shape, Size
 from sampan.core.spec import Spec
@@ -96,6 +96,14 @@ def sizes(attribute: str, slot: str, dims: Sequence[Dim]) -> dict[str, Any]:
     """Arguments for sizes: an attribute, and the slot that overrides it if any of them varies."""
     varying = {slot: [*map(number, dims)]} if any(isinstance(d, Size) for d in dims) else {}
     return {attribute: declared(dims), **varying}
+
+
+def fenced(x: Tensor) -> Tensor:
+    """x, copied if it is float64 so that the operators on either side are not fused.
+
+    Paddle's predictor would make one oneDNN operator of them, which has no such kernel.
+    """
+    return call("assign", x.spec, X=x) if x.dtype is float64 else x
 
 
 def declared(dims: Sequence[Dim]) -> tuple[int, ...]:

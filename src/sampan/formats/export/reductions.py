@@ -3,7 +3,7 @@
 from sampan.core.size import identical
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import call
+from sampan.formats.export.calls import call, fenced, operand
 from sampan.formats.export.lowering import rule
 from sampan.ops.creation import Full
 from sampan.ops.group_norm import GroupNorm
@@ -40,7 +40,8 @@ def running_sum(op: RunningSum, result: Spec, x: Tensor) -> Tensor:
 def matmul(op: Matmul, result: Spec, x: Tensor, y: Tensor) -> Tensor:
     if identical(x.shape[-1], 0):
         return Full(result.shape, result.dtype, 0)()
-    return call("matmul_v2", result, X=x, Y=y, trans_x=False, trans_y=False)
+    x, y = (each if operand(each, "transpose2") is None else fenced(each) for each in (x, y))
+    return fenced(call("matmul_v2", result, X=x, Y=y, trans_x=False, trans_y=False))
 
 
 @rule(Softmax)
