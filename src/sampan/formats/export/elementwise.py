@@ -5,7 +5,7 @@ from sampan.core.op import Op
 from sampan.core.size import same_shape
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import attribute, call, literal, operand
+from sampan.formats.export.calls import attribute, call, fenced, literal, operand
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops import activations, arithmetic, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
@@ -47,7 +47,7 @@ def _broadcast(kind: str, result: Spec, x: Tensor, y: Tensor) -> Tensor:
 
 @rule(*_UNARY)
 def unary(op: Op, result: Spec, x: Tensor) -> Tensor:
-    return call(_UNARY[type(op)], result, X=x)
+    return call(_UNARY[type(op)], result, X=fenced(x))
 
 
 @rule(*_BINARY)
@@ -99,7 +99,7 @@ def where(op: Where, result: Spec, *inputs: Tensor) -> Tensor:
 
 @rule(activations.Gelu)
 def gelu(op: activations.Gelu, result: Spec, x: Tensor) -> Tensor:
-    return call("gelu", result, X=x, approximate=bool(op.approximate))
+    return call("gelu", result, X=fenced(x), approximate=bool(op.approximate))
 
 
 @rule(LogitLoss)
