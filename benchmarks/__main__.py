@@ -7,7 +7,7 @@ import sys
 from benchmarks.paired import hardware
 
 ENCODER_PARTS = ("encoders", "startup", "memory")
-PARTS = (*ENCODER_PARTS, "clicks")
+PARTS = (*ENCODER_PARTS, "clicks", "eager")
 
 
 def run(part: str, model: str | None) -> bool:

@@ -6,20 +6,21 @@ from sampan.core.errors import DataError, UnsupportedError, caller_location
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arithmetic import maximum
 from sampan.ops.elementwise import cast, where
+from sampan.optimizer.clocks import Options, powers
 from sampan.optimizer.descent import average, average_square
 from sampan.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate
-from sampan.optimizer.state import STEP, Options, State, StateLayout
+from sampan.optimizer.state import STEP, State, StateLayout
 
 BETAS = ("beta1", "beta2")
 
 
-def _moments(grad: Tensor, state: State, options: Options) -> tuple[Tensor, Tensor]:
+def moments(grad: Tensor, state: State, options: Options) -> tuple[Tensor, Tensor]:
     state["moment1"] = average(state["moment1"], grad, options["beta1"])
     state["moment2"] = average_square(state["moment2"], grad, options["beta2"])
     return state["moment1"], state["moment2"]
 
 
-def _bias(beta: float, state: State) -> Tensor:
+def bias(beta: float, state: State) -> Tensor:
     """The factor by which an average that started at zero falls short, in float64."""
     return 1 - beta ** state[STEP]
 
@@ -31,7 +32,7 @@ class Adam(Optimizer):
     that a step did not read keep their weights and moments.
     """
 
-    _layout = StateLayout(("moment1", "moment2"), BETAS)
+    _layout = StateLayout(("moment1", "moment2"), powers(*BETAS))
 
     def __init__(
         self,
@@ -51,16 +52,16 @@ class Adam(Optimizer):
         common = learning_rate, parameters, weight_decay, grad_clip, name, multi_precision
         super().__init__(*common, beta1=beta1, beta2=beta2, epsilon=epsilon, lazy_mode=lazy_mode)
         if amsgrad:
-            self._layout = StateLayout(("moment1", "moment2", "moment2_max"), BETAS)
+            self._layout = StateLayout(("moment1", "moment2", "moment2_max"), powers(*BETAS))
 
     def _updated(
         self, weight: Tensor, grad: Tensor, rate: Tensor, state: State, options: Options
     ) -> Tensor:
         # The corrections go into two scalars, to keep them out of the work for each element.
-        root = _bias(options["beta2"], state).sqrt()
-        rate = cast(rate * root / _bias(options["beta1"], state), grad.dtype)
+        root = bias(options["beta2"], state).sqrt()
+        rate = cast(rate * root / bias(options["beta1"], state), grad.dtype)
         epsilon = cast(options["epsilon"] * root, grad.dtype)
-        first, second = _moments(grad, state, options)
+        first, second = moments(grad, state, options)
         if "moment2_max" in state:
             second = state["moment2_max"] = maximum(state["moment2_max"], second)
         return weight - rate * first / (second.sqrt() + epsilon)
@@ -122,7 +123,7 @@ class AdamW(Adam):
 class Adamax(Optimizer):
     """u = max(beta2 * u + epsilon, |g|), and w -= rate * m / u, with m corrected as in Adam."""
 
-    _layout = StateLayout(("moment", "inf_norm"), ("beta1",))
+    _layout = StateLayout(("moment", "inf_norm"), powers("beta1"))
 
     def __init__(
         self,
@@ -144,7 +145,7 @@ class Adamax(Optimizer):
         mean = state["moment"] = average(state["moment"], grad, options["beta1"])
         faded = options["beta2"] * state["inf_norm"] + options["epsilon"]
         largest = state["inf_norm"] = maximum(faded, abs(grad))
-        return weight - cast(rate / _bias(options["beta1"], state), grad.dtype) * mean / largest
+        return weight - cast(rate / bias(options["beta1"], state), grad.dtype) * mean / largest
 
 
 class Lamb(Optimizer):
@@ -153,7 +154,7 @@ class Lamb(Optimizer):
     A parameter that does not decay is not scaled by that ratio of norms, unless `always_adapt`.
     """
 
-    _layout = StateLayout(("moment1", "moment2"), BETAS)
+    _layout = StateLayout(("moment1", "moment2"), powers(*BETAS))
 
     def __init__(
         self,
@@ -189,8 +190,8 @@ class Lamb(Optimizer):
         self, weight: Tensor, grad: Tensor, rate: Tensor, state: State, options: Options
     ) -> Tensor:
         first, second = (
-            moment / cast(_bias(options[beta], state), grad.dtype)
-            for moment, beta in zip(_moments(grad, state, options), BETAS, strict=True)
+            moment / cast(bias(options[beta], state), grad.dtype)
+            for moment, beta in zip(moments(grad, state, options), BETAS, strict=True)
         )
         decay, rate = options["lamb_weight_decay"], cast(rate, grad.dtype)
         direction = first / (second.sqrt() + options["epsilon"]) + decay * weight

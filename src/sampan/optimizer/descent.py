@@ -2,8 +2,9 @@
 
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.elementwise import cast
+from sampan.optimizer.clocks import Options
 from sampan.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate
-from sampan.optimizer.state import Options, State, StateLayout
+from sampan.optimizer.state import State, StateLayout
 
 
 def average(mean: Tensor, value: Tensor, kept: float) -> Tensor:
@@ -75,7 +76,9 @@ class Momentum(Optimizer):
 class Adagrad(Optimizer):
     """w -= rate * g / (sqrt(the sum of g^2 so far) + epsilon)"""
 
-    _layout = StateLayout(("moment",))
+    _layout = StateLayout(
+        ("moment",), starts={"moment": lambda options: options["initial_accumulator_value"]}
+    )
     _spares_idle_rows = True
 
     def __init__(

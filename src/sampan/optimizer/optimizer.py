@@ -18,9 +18,10 @@ from sampan.nn.clip import (
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather
 from sampan.ops.row_gradient import RowGradient, ZeroGradient, has_rows, set_rows
+from sampan.optimizer.clocks import Options
 from sampan.optimizer.plans import Plans
 from sampan.optimizer.scheduler import LRScheduler
-from sampan.optimizer.state import MASTER, STEP, Options, State, StateLayout
+from sampan.optimizer.state import MASTER, STEP, State, StateLayout
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
 
 Rate = float | LRScheduler
@@ -33,7 +34,7 @@ _UNIT = (lambda x: 0 <= x < 1), "in [0, 1)"
 _NOT_NEGATIVE = (lambda x: x >= 0), "at least 0"
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     **dict.fromkeys(["beta1", "beta2"], _UNIT),
-    **dict.fromkeys(["epsilon", "momentum", "rho"], _NOT_NEGATIVE),
+    **dict.fromkeys(["epsilon", "momentum", "momentum_decay", "rho"], _NOT_NEGATIVE),
 }
 
 
@@ -176,9 +177,10 @@ class Optimizer:
         schedule = saved.pop("LR_Scheduler", None)
         for parameter, values in self._layout.parse(saved, groups).items():
             if values or parameter in self._states:  # Written in place, where plans expect it.
-                fresh = self._layout.start(parameter, groups[parameter], self._multi_precision)
-                for name, tensor in self._states.setdefault(parameter, fresh).items():
-                    tensor.set_value(cast(values.get(name, fresh[name]), tensor.dtype))
+                fresh = self._layout.start(parameter, groups[parameter]) | values
+                fresh.setdefault(MASTER, parameter.detach())
+                for name, tensor in self._state_of(parameter, groups[parameter]).items():
+                    tensor.set_value(cast(fresh[name], tensor.dtype))
         if self._schedule is not None and schedule is not None:
             self._schedule.set_state_dict(schedule)
 
@@ -227,10 +229,17 @@ class Optimizer:
         spares = self._spares_idle_rows or options.get("lazy_mode", False)
         return has_rows(grad) and spares and not options["regularizer"]
 
-    def _update(self, parameter: Tensor, grad: Tensor, options: Options) -> None:
+    def _state_of(self, parameter: Tensor, options: Options) -> State:
         if parameter not in self._states:
-            self._states[parameter] = self._layout.start(parameter, options, self._multi_precision)
-        kept = {"weight": parameter, **self._states[parameter]}
+            self._states[parameter] = self._layout.start(parameter, options)
+        state = self._states[parameter]
+        if self._multi_precision and parameter.dtype.bytes == 2 and MASTER not in state:
+            with changed("capture", None):
+                state[MASTER] = widen(parameter.detach())
+        return state
+
+    def _update(self, parameter: Tensor, grad: Tensor, options: Options) -> None:
+        kept = {"weight": parameter, **self._state_of(parameter, options)}
         ids = None
         if isinstance(grad, RowGradient) and self._goes_by_rows(grad, options):
             ids, grad = grad.rows()

@@ -1,19 +1,17 @@
 """What an optimizer keeps for each parameter, and how Paddle's `.pdopt` files spell it."""
 
-import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from sampan.core.errors import ModelError, caller_location
-from sampan.core.mode import changed, no_grad
+from sampan.core.size import Dim
 from sampan.core.tensor import Tensor, shared_tensor, to_tensor
-from sampan.ops.elementwise import widen
+from sampan.optimizer.clocks import Clock, Options
 
-Options = dict[str, Any]
 State = dict[str, Tensor]
 
 MASTER = "fp32_master"  # The float32 weight of which a 16-bit parameter is the rounding.
@@ -22,22 +20,24 @@ STEP = "step"  # The number of the coming step, from 1.
 
 @dataclass(frozen=True)
 class StateLayout:
-    moments: tuple[str, ...] = ()  # Each has the parameter's shape.
-    # Paddle saves these options' powers, in float32. Counting steps instead loses nothing.
-    betas: tuple[str, ...] = ()
+    moments: tuple[str, ...] = ()  # Each has the parameter's shape, and starts as zeros.
+    clock: Clock | None = None
+    starts: Mapping[str, Callable[[Options], float]] = field(default_factory=dict)
+    stacks: Mapping[str, str] = field(default_factory=dict)  # An option gives one more axis.
 
-    def start(self, parameter: Tensor, options: Options, multi_precision: bool) -> State:
+    def _shape(self, name: str, parameter: Tensor, options: Options) -> list[Dim]:
+        return [*([options[self.stacks[name]]] if name in self.stacks else []), *parameter.shape]
+
+    def start(self, parameter: Tensor, options: Options) -> State:
         dtype, state = parameter.dtype.wide, {}
         for name in self.moments:
-            values = np.zeros(parameter.shape, dtype.host)  # Takes memory only where it is used.
-            if initial := options.get("initial_accumulator_value"):
+            # Zeros take memory only where they are touched, which matters for a sparse table.
+            values = np.zeros(self._shape(name, parameter, options), dtype.host)
+            if name in self.starts and (initial := self.starts[name](options)):
                 values.fill(initial)
             state[name] = shared_tensor(values)
-        if self.betas:
+        if self.clock:
             state[STEP] = shared_tensor(np.ones((), np.float64))
-        if multi_precision and dtype is not parameter.dtype:
-            with changed("capture", None), no_grad():
-                state[MASTER] = widen(parameter)
         return state
 
     def export(
@@ -45,15 +45,16 @@ class StateLayout:
     ) -> dict[str, Any]:
         saved: dict[str, Any] = {}
         for parameter, state in states.items():
-            owner = parameter.name
+            owner, entries = parameter.name, {name: state[name].numpy() for name in self.moments}
             if MASTER in state:
                 saved.setdefault("master_weights", {})[owner] = state[MASTER].clone()
                 owner += f"_{MASTER}_0"
-            for name in self.moments:
-                saved[f"{owner}_{name}_0"] = state[name].clone()
-            for beta in self.betas:
-                power = options[parameter][beta] ** state[STEP].item()
-                saved[f"{owner}_{beta}_pow_acc_0"] = to_tensor([power], parameter.dtype.wide)
+            if self.clock:
+                entries |= self.clock.written(state[STEP].item() - 1, parameter, options[parameter])
+            for name, values in entries.items():
+                tensor = shared_tensor(values)
+                tensor.name = f"{owner}_{name}_0"
+                saved[tensor.name] = tensor
         return saved
 
     def parse(
@@ -66,20 +67,20 @@ class StateLayout:
             for key, value in saved.items()
             if key != "master_weights"
         }
-        names = [*self.moments, *(f"{beta}_pow_acc" for beta in self.betas)]
+        timed = list(self.clock.entries) if self.clock else []
         states: dict[Tensor, State] = {}
         for parameter, group in options.items():
-            keys = {name: f"{parameter.name}_{name}" for name in names}
+            keys = {name: f"{parameter.name}_{name}" for name in (*self.moments, *timed)}
             state = {n: _tensor(unused.pop(key)) for n, key in keys.items() if key in unused}
             if state and (lacking := [key for name, key in keys.items() if name not in state]):
                 raise _misfit(f"has no {lacking[0]}_0", "Was it saved by another kind?")
-            if state and self.betas:
-                powers = [(group[x], state.pop(f"{x}_pow_acc").item()) for x in self.betas]
-                state[STEP] = shared_tensor(np.asarray(_step(*max(powers))))
+            if state and self.clock:
+                steps = self.clock.steps({name: state.pop(name).item(0) for name in timed}, group)
+                state[STEP] = shared_tensor(np.asarray(steps + 1.0))
             if (master := saved.get("master_weights", {}).get(parameter.name)) is not None:
                 state[MASTER] = _tensor(master)
             for name, value in state.items():
-                if name != STEP and value.shape != parameter.shape:
+                if name != STEP and value.shape != self._shape(name, parameter, group):
                     raise _misfit(
                         f"has a {value.shape} {name} for the {parameter.shape} {parameter.name}",
                         "Was it saved for another model?",
@@ -93,11 +94,6 @@ class StateLayout:
                 "utils.unique_name.guard().",
             )
         return states
-
-
-def _step(beta: float, power: float) -> float:
-    """The t of power = beta^t. Once the power is zero, any large t will do."""
-    return float(round(math.log(power, beta))) if beta and power else math.inf
 
 
 def _tensor(value: Any) -> Tensor:
