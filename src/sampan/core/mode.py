@@ -23,6 +23,7 @@ class Mode(threading.local):
     threads: int | None = None
     # Mixed precision: gives an op's inputs in the dtypes that it is to run in. It must hash.
     casts: Callable[[Op, Sequence[Tensor]], Sequence[Tensor]] | None = None
+    timings: list[tuple[str, float]] | None = None  # If set, each step adds its name and seconds.
 
     def __init__(self) -> None:
         self.earlier: list[object] = []

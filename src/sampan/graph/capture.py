@@ -25,7 +25,7 @@ class Capture:
         self.scope = Scope()
         self.arguments: list[Node] = []
         self.state: dict[Array, Node] = {}  # Real tensors that the function reached by itself.
-        self.weights: set[Node] = set()
+        self.weights: dict[Node, str] = {}  # The state that is parameters, and their names.
         self.literals: set[Array] = set()  # Made by `to_tensor`: eagerly, anew in each call.
         self.updates: dict[Node, Node] = {}
         self.checks: list[Node] = []
@@ -123,7 +123,7 @@ class Capture:
             self.state[source] = self.input(source.spec, strides)
         self.depend_on(tensor, "stop_gradient")
         if isinstance(tensor, Parameter):
-            self.weights.add(self.state[source])
+            self.weights[self.state[source]] = tensor.name
         return self.state[source]
 
 

@@ -1,5 +1,15 @@
-"""Capturing Python functions and layers as plans."""
+"""Capturing Python functions and layers as plans, and saving and loading them."""
 
-from sampan.jit.function import StaticFunction, to_static
+from sampan.core.public import publish
+from sampan.jit.function import StaticFunction, enable_to_static, not_to_static, to_static
 
-__all__ = ["StaticFunction", "to_static"]
+__all__ = ["StaticFunction", "enable_to_static", "not_to_static", "to_static"]
+
+publish(
+    globals(),
+    {
+        "save": "sampan.jit.saving",
+        "load": "sampan.jit.loading",
+        "TranslatedLayer": "sampan.jit.loading",
+    },
+)

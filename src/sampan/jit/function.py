@@ -3,38 +3,34 @@
 import copy
 import functools
 import inspect
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_location
 from sampan.core.mode import CannotCapture, mode
-from sampan.core.system import hold_across_fork
+from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.jit.input_spec import InputSpec
+from sampan.jit.input_spec import InputSpec, as_specs
 from sampan.jit.trace import Trace, is_tensor
+from sampan.jit.traces import Traces, guess_varying
 from sampan.jit.trees import Tree, flatten, unflatten
 from sampan.nn.layer import Layer
 from sampan.runtime.plan import Plan
 
-REMEMBERED_SHAPES = 1024
-
-_capturing = threading.RLock()
-hold_across_fork(_capturing)
-
 
 class StaticFunction:
+    is_enabled = True
+
     def __init__(self, function: Callable[..., Any], input_spec: Tree, full_graph: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.input_spec = input_spec
         self.full_graph = full_graph
         self._specs: list[InputSpec | None] = []
-        flatten(input_spec, lambda x: x is None or isinstance(x, InputSpec), self._specs)
-        self._traces: dict[object, list[Trace]] = {}
-        self._recent: dict[object, Trace] = {}
-        self._eager: set[object] = set()
+        flatten(as_specs(input_spec), lambda x: x is None or isinstance(x, InputSpec), self._specs)
+        self._traces = Traces()
+        self.latest_call: tuple[Tree, list[Spec]] | None = None  # For `save` with no input_spec.
 
     def __get__(self, owner: object, kind: type | None = None) -> "StaticFunction":
         """As a method, each object gets a function, and traces, of its own."""
@@ -51,7 +47,7 @@ class StaticFunction:
         return StaticFunction(copy.deepcopy(self.function, memo), self.input_spec, self.full_graph)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if mode.capture:
+        if mode.capture or not self.is_enabled:
             return self.function(*args, **kwargs)
         trace, tensors = self._trace(args, kwargs)
         if trace is None or trace.aliases(tensors):
@@ -68,50 +64,33 @@ class StaticFunction:
     def _trace(self, args: Tree, kwargs: Tree) -> tuple[Trace | None, list[Tensor]]:
         tensors: list[Tensor] = []
         structure = flatten((args, kwargs), is_tensor, tensors)
-        shapes = tuple([x.array.spec.shape for x in tensors])
-        kinds = tuple([(x.ndim, x.dtype, x.stop_gradient) for x in tensors])
-        kind = (structure, kinds, mode.records_gradients, mode.casts)
+        self.latest_call = structure, [x.array.spec for x in tensors]
+
+        def function(stand_ins: Sequence[Tensor]) -> Tree:
+            args, kwargs = unflatten(structure, iter(stand_ins))
+            if isinstance(owner := getattr(self.function, "__self__", None), Layer):
+                owner.note_use()
+            return self.function(*args, **kwargs)
+
         try:
-            trace = self._recent.get((kind, shapes))
+            hash(structure)
         except TypeError as error:
             raise DTypeError(
                 f"{caller_location()}: a captured function takes tensors, and values that can be "
                 f"hashed, but got an {error}. Convert it with to_tensor."
             ) from None
-        if trace is not None and trace.is_current():
-            return trace, tensors
-        with _capturing:
-            if kind in self._eager:
-                return None, tensors
-            varying = self._varying(tensors, args, kwargs)
-            traces = self._traces.setdefault(kind, [])
-            trace = next((t for t in traces if t.is_current() and t.fits(shapes)), None)  # type: ignore[arg-type]
-            if trace is None:
-                if any(t.is_obsolete() for t in traces):  # They would keep old weights alive.
-                    traces[:] = [t for t in traces if not t.is_obsolete()]
-                    self._recent.clear()
-
-                def function(stand_ins: Sequence[Tensor]) -> Tree:
-                    args, kwargs = unflatten(structure, iter(stand_ins))
-                    if isinstance(owner := getattr(self.function, "__self__", None), Layer):
-                        owner.note_use()
-                    return self.function(*args, **kwargs)
-
-                try:
-                    traces.append(trace := Trace(function, tensors, varying))
-                except CannotCapture as reason:
-                    if self.full_graph:
-                        raise UnsupportedError(
-                            f"to_static cannot capture this function: {reason}. "
-                            "Use `where` for a branch, or leave out full_graph=True."
-                        ) from None
-                    warnings.warn(f"to_static runs this function eagerly: {reason}.", stacklevel=3)
-                    self._eager.add(kind)
-                    return None, tensors
-            if len(self._recent) >= REMEMBERED_SHAPES:
-                self._recent.clear()
-            self._recent[kind, shapes] = trace
-        return trace, tensors
+        try:
+            varying = functools.partial(self._varying, tensors, args, kwargs)
+            return self._traces.find(structure, tensors, function, varying), tensors
+        except CannotCapture as reason:
+            if self.full_graph:
+                raise UnsupportedError(
+                    f"to_static cannot capture this function: {reason}. "
+                    "Use `where` for a branch, or leave out full_graph=True."
+                ) from None
+            warnings.warn(f"to_static runs this function eagerly: {reason}.", stacklevel=3)
+            self._traces.give_up(structure, tensors)
+            return None, tensors
 
     def _varying(self, tensors: Sequence[Tensor], args: Tree, kwargs: Tree) -> list[list[bool]]:
         """Which sizes start out symbolic. Those that the function fixes become numbers anyway."""
@@ -134,21 +113,38 @@ class StaticFunction:
                     "Change the argument or the input_spec."
                 )
             stated[x] = [dim == -1 for dim in spec.shape]
-        # An inner axis of 1 is nearly always there to broadcast.
-        guessed = [[not axis or dim != 1 for axis, dim in enumerate(x.shape)] for x in tensors]
-        return [stated.get(x, guess) for x, guess in zip(tensors, guessed, strict=True)]
+        return [stated.get(x) or guess_varying(x) for x in tensors]
 
 
-def to_static(function: Any = None, input_spec: Tree = None, full_graph: bool = False) -> Any:
+def to_static(
+    function: Any = None,
+    input_spec: Tree = None,
+    build_strategy: object = None,
+    backend: str | None = None,
+    full_graph: bool = False,
+) -> Any:
     """Run a function, or a layer's `forward`, as a plan. It may be used as a decorator.
 
     Python numbers and attributes that the function reads are fixed when it is captured; tensors are
     not. A function that branches on a tensor's value runs eagerly with a warning, or with
-    `full_graph` is an error.
+    `full_graph` is an error. `build_strategy` and `backend` choose among Paddle's compilers, and
+    change no result.
     """
     if function is None:
         return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
     if isinstance(function, Layer):
-        function.forward = StaticFunction(function.forward, input_spec, full_graph)  # type: ignore[method-assign]
+        function.forward = to_static(function.forward, input_spec, full_graph=full_graph)  # type: ignore[method-assign]
         return function
+    if isinstance(function, StaticFunction):
+        function, input_spec = function.function, input_spec or function.input_spec
     return StaticFunction(function, input_spec, full_graph)
+
+
+def not_to_static(func: Callable[..., Any] | None = None) -> Any:
+    """Paddle would leave this function's source as it is. Here no source is ever rewritten."""
+    return not_to_static if func is None else func
+
+
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """With False, every captured function runs eagerly, for debugging."""
+    StaticFunction.is_enabled = bool(enable_to_static_bool)

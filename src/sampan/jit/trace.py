@@ -9,7 +9,7 @@ from sampan.core.device import Array, current_device
 from sampan.core.errors import GradientError, caller_location
 from sampan.core.mode import CannotCapture, Edits, changed, mode, no_grad
 from sampan.core.op import Gradients, Op
-from sampan.core.size import Size, depends_on_data, evaluate
+from sampan.core.size import Shape, Size, depends_on_data, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.graph.capture import Capture
@@ -101,12 +101,12 @@ class Trace:
         trained = {capture.state.get(x.source) for x in leaves if isinstance(x.source, Array)}
         # A backward plan reads weights unpacked, so packing them would be undone in every step.
         trained.update(ancestors(x for each in self.backwards.values() for x in each.graph.outputs))
-        frozen = frozenset(capture.weights - trained - shared - set(capture.updates))
+        frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
         self.graph = Graph(inputs, [*outputs, *capture.checks], capture.updates, frozen)
         state = {node: array for array, node in capture.state.items()}
         self.plan = Plan(self.graph, current_device(), state)
 
-    def fits(self, shapes: Sequence[Sequence[int]]) -> bool:
+    def fits(self, shapes: Sequence[Shape]) -> bool:
         values = self.graph.values(shapes)
         expected = (tuple(evaluate(dim, values) for dim in x.shape) for x in self.graph.inputs)
         return all(map(tuple.__eq__, map(tuple, shapes), expected)) and self.scope.admits(values)

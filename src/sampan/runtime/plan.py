@@ -11,6 +11,7 @@ from sampan.graph.rewrites import optimise
 from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.graph.rewrites.products import pack_right_operands
 from sampan.runtime.segment import Segment
+from sampan.runtime.timing import timed
 from sampan.runtime.weights import Resident, fold_packing
 
 
@@ -62,7 +63,8 @@ class Plan:
                 results = part(arrays, sizes)
                 continue
             read = [(self._state.get(x) or arrays[self._place[x]]).read() for x in part.inputs]
-            values = part.op.evaluate(read, part.spec.dtype)
+            with timed(f"host:{part.op.name}"):
+                values = part.op.evaluate(read, part.spec.dtype)
             results = [Array.adopt(values, self.device)]
             for dim, size in zip(part.shape, values.shape, strict=True):
                 if isinstance(dim, Size) and dim.symbol:
@@ -73,10 +75,5 @@ class Plan:
         """Each step's name: its ops, joined by `+`. Host steps start with `host:`."""
         names = []
         for part in self.parts:
-            if isinstance(part, Node):
-                names.append(f"host:{part.op.name}")
-                continue
-            for step in part.steps:
-                ops = (node for node in step.members if node.inputs or node is step.root)
-                names.append("+".join(node.op.name for node in ops))
+            names += [f"host:{part.op.name}"] if isinstance(part, Node) else part.step_names()
         return names

@@ -7,8 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from sampan.core.device import Array, Device
+from sampan.core.device import Array, Device, Fault, Table
 from sampan.core.dtype import uint8
+from sampan.core.mode import mode
 from sampan.core.size import Dim, Symbol, Values, evaluate
 from sampan.core.spec import Spec
 from sampan.graph.ir import Graph, Node
@@ -16,6 +17,7 @@ from sampan.graph.memory import assign_slots
 from sampan.graph.schedule import schedule
 from sampan.runtime import threads
 from sampan.runtime.lowering import Word, lower
+from sampan.runtime.timing import timed
 from sampan.runtime.weights import Resident, Residents
 
 ALIGNMENT = 64
@@ -84,13 +86,30 @@ class Segment:
         outputs = [Array.empty(spec, self.device) for spec in specs]
         arena = _arenas.of(self.device, arena_size)
         arrays = [arena, *[inputs[place] for place in self._read], *outputs]
-        if fault := self._program((self.device.table(arrays), residents), words, threads.count()):
+        program = self._program if mode.timings is None else self._timed
+        if fault := program((self.device.table(arrays), residents), words, threads.count()):
             node = self.steps[fault.step].members[fault.member]
             error = node.op.fault(fault.value, fault.limit)
             raise node.op.blame(error, node.location) if node.location else error
         for array in (*[inputs[place] for place in self._written], *self._written_state):
             array.storage.version += 1
         return outputs
+
+    def step_names(self) -> list[str]:
+        """Each step's ops, joined by `+`."""
+        return [
+            "+".join(node.op.name for node in step.members if node.inputs or node is step.root)
+            for step in self.steps
+        ]
+
+    def _timed(self, tables: Sequence[Table], words: bytes, threads: int) -> Fault | None:
+        """The program, with a native call for each step."""
+        for place, name in enumerate(self.step_names()):
+            program = self.device.link(self.kernels[place : place + 1])
+            with timed(name):
+                if fault := program(tables, words, threads):
+                    return fault._replace(step=place)
+        return None
 
     def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[bytes, int, list[Spec]]:
         values = dict(sizes)

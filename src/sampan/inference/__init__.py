@@ -1,0 +1,8 @@
+"""Paddle Inference's API: a `Config` names a model, and a `Predictor` runs it."""
+
+from sampan.core.public import publish
+from sampan.inference.config import Config, PlaceType, PrecisionType
+from sampan.inference.handles import DataType, Tensor
+from sampan.inference.predictor import Predictor, PredictorPool, create_predictor
+
+publish(globals())

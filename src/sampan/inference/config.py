@@ -1,0 +1,109 @@
+"""Which model a predictor runs, and on how many threads."""
+
+import os
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, NoReturn
+
+from sampan.core.errors import DataError, UnsupportedError
+from sampan.core.public import lacking
+from sampan.core.system import usable_cpus
+from sampan.formats.program import Model
+from sampan.formats.reading import PathName, read_model, read_model_bytes
+
+
+class PrecisionType(Enum):
+    Float32 = auto()
+    Int8 = auto()
+    Half = auto()
+    Bfloat16 = auto()
+
+
+class PlaceType(Enum):
+    UNK = auto()
+    CPU = auto()
+    GPU = auto()
+
+
+class Config:
+    Precision = PrecisionType
+
+    def __init__(self, model: "PathName | Config" = "", params_file: PathName = "") -> None:
+        """`model` is a program's file, a prefix, a folder or an archive."""
+        self._program = self._weights = ""
+        self._buffers: tuple[bytes, bytes] | None = None
+        self._threads: int | None = None
+        if isinstance(model, Config):
+            vars(self).update(vars(model))
+        else:
+            self.set_model(model, params_file)
+
+    def set_model(self, model: PathName, params_file: PathName = "") -> None:
+        self._program, self._weights = os.fspath(model), os.fspath(params_file)
+        self._buffers = None
+        if model and params_file and Path(model).is_dir() and not Path(params_file).exists():
+            self.set_model(Path(model, params_file))  # A folder and a prefix.
+
+    def set_prog_file(self, path: PathName) -> None:
+        self.set_model(path, self._weights)
+
+    def set_params_file(self, path: PathName) -> None:
+        self.set_model(self._program, path)
+
+    def set_model_buffer(
+        self, program: bytes, program_size: int, weights: bytes, weights_size: int
+    ) -> None:
+        self._buffers = program[:program_size], weights[:weights_size]
+
+    def prog_file(self) -> str:
+        return self._program
+
+    def params_file(self) -> str:
+        return self._weights
+
+    def model_dir(self) -> str:
+        return "" if self._weights else self._program
+
+    def model_from_memory(self) -> bool:
+        return self._buffers is not None
+
+    def set_cpu_math_library_num_threads(self, count: int) -> None:
+        """Without this, a run uses every usable CPU."""
+        if count < 1:
+            raise DataError(f"the number of threads is {count}, but must be 1 or more.")
+        self._threads = count
+
+    def cpu_math_library_num_threads(self) -> int:
+        return self._threads or usable_cpus()
+
+    def use_gpu(self) -> bool:
+        return False
+
+    def summary(self) -> str:
+        return f"{self._program or 'a buffer'} on {self.cpu_math_library_num_threads()} CPU threads"
+
+    def _read(self) -> Model:
+        if self._buffers:
+            return read_model_bytes(*self._buffers)
+        if not self._program:
+            raise DataError("the Config names no model. Pass it a path, or call set_model.")
+        return read_model(self._program, self._weights or None)
+
+    def _tune(self, *settings: Any, **named: Any) -> None:
+        """Steers Paddle's own passes, libraries, memory or logs, and changes no result."""
+
+    disable_gpu = disable_glog_info = enable_memory_optim = delete_pass = _tune
+    switch_ir_optim = switch_ir_debug = switch_specify_input_names = _tune
+    switch_use_feed_fetch_ops = enable_new_ir = enable_new_executor = _tune
+    enable_mkldnn = disable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = _tune
+    enable_onednn = disable_onednn = set_onednn_cache_capacity = set_onednn_op = _tune
+    disable_mkldnn_fc_passes = disable_onednn_fc_passes = disable_onnxruntime = _tune
+    set_optimization_level = set_optim_cache_dir = _tune
+
+    def _accelerate(self, *settings: Any, **named: Any) -> NoReturn:
+        raise UnsupportedError("the predictor runs on the CPU only. Call disable_gpu() instead.")
+
+    enable_use_gpu = enable_xpu = enable_custom_device = enable_tensorrt_engine = _accelerate
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(lacking(f"Config.{name}", dir(self)))

@@ -1,0 +1,92 @@
+"""A model that any number of threads may feed and run at once."""
+
+from collections.abc import Sequence
+from typing import overload
+
+from sampan.core import tensor
+from sampan.core.errors import DataError, suggest
+from sampan.core.mode import changed, no_grad
+from sampan.formats.interpreter import offsets_key
+from sampan.formats.program import Variable
+from sampan.inference.config import Config
+from sampan.inference.handles import Slots, Tensor
+from sampan.jit.runner import Runner
+from sampan.runtime import threads
+
+
+class Predictor:
+    def __init__(self, config: Config, *, runner: Runner | None = None) -> None:
+        self._config = Config(config)
+        self._runner = runner or Runner(config._read())
+        self._program = self._runner.program
+        self._inputs, self._outputs = Slots({}), Slots({})
+
+    def get_input_names(self) -> list[str]:
+        return list(self._program.inputs)
+
+    def get_output_names(self) -> list[str]:
+        return list(self._program.outputs)
+
+    def get_input_handle(self, name: str) -> Tensor:
+        return Tensor(name, self._runner.feeds.require_input(name), self._inputs)
+
+    def get_output_handle(self, name: str) -> Tensor:
+        outputs = self._program.outputs
+        if name not in outputs:
+            raise DataError(
+                f"{self._runner.path}: there is no output {name!r}. The outputs are "
+                f"{list(outputs)}.{suggest(name, outputs, 0.6)}"
+            )
+        variable = self._program.variables.get(outputs[name]) or Variable(name)
+        return Tensor(name, variable, self._outputs)
+
+    @overload
+    def run(self) -> bool: ...
+    @overload
+    def run(self, inputs: Sequence[tensor.Tensor]) -> list[tensor.Tensor]: ...
+    def run(self, inputs: Sequence[tensor.Tensor] | None = None) -> bool | list[tensor.Tensor]:
+        """Run on what the handles hold; or on a tensor for each input, and return the outputs."""
+        names = self._program.inputs
+        if inputs is None:
+            feed = self._inputs.visible().copy()
+        elif len(inputs) == len(names):
+            given = (x if isinstance(x, tensor.Tensor) else tensor.to_tensor(x) for x in inputs)
+            feed = dict(zip(names, given, strict=True))
+        else:
+            raise DataError(
+                f"{self._runner.path}: the model takes the inputs {names}, but got {len(inputs)}. "
+                "Pass one tensor for each, in that order."
+            )
+        with threads.limit(self._config._threads), no_grad():
+            with changed("capture", None), changed("casts", None):
+                values = self._runner(feed)
+        for name, variable in self._program.outputs.items():
+            self._outputs.put(name, values[variable])
+            self._outputs.put(offsets_key(name), values.get(offsets_key(variable)))
+        return inputs is None or [values[name] for name in self._program.outputs.values()]
+
+    def clone(self, stream: None = None) -> "Predictor":
+        """It shares the weights and the compiled plans."""
+        return Predictor(self._config, runner=self._runner)
+
+    def clear_intermediate_tensor(self) -> None:
+        """None outlives a run."""
+
+    def try_shrink_memory(self) -> int:
+        """Returns the bytes freed. A thread keeps one arena, which its next run would need."""
+        return 0
+
+
+def create_predictor(config: Config) -> Predictor:
+    return Predictor(config)
+
+
+class PredictorPool:
+    def __init__(self, config: Config, size: int = 1) -> None:
+        first = Predictor(config)
+        self._predictors = [first, *(first.clone() for _ in range(size - 1))]
+
+    def retrieve(self, index: int) -> Predictor:
+        return self._predictors[index]
+
+    retrive = retrieve  # As Paddle 2 spells it.

@@ -1,0 +1,97 @@
+"""What a program is fed, checked against what it declares, so that an error names the input."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sampan.core.errors import DataError, DTypeError, SampanError, ShapeError, suggest
+from sampan.core.mode import mode
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor, shared_tensor
+from sampan.formats.interpreter import offsets_key
+from sampan.formats.program import Program, Variable
+
+
+def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
+    """One level of Paddle's LoD: where each sequence starts, and where the last one ends."""
+    if len(lod) != 1:
+        raise DataError(f"the input {name} has {len(lod)} levels of offsets. Give it one.")
+    offsets = np.array(lod[0], np.int64)
+    if offsets.ndim != 1 or not offsets.size or offsets[0] or (offsets[1:] < offsets[:-1]).any():
+        raise DataError(
+            f"the input {name} has the offsets {offsets}, which must start at 0 and never fall. "
+            "Give the running total of its sequences' lengths."
+        )
+    return shared_tensor(offsets)
+
+
+class Feeds:
+    def __init__(self, program: Program, path: Path) -> None:
+        self._path = path
+        self._inputs = {name: program.variables[name] for name in program.inputs}
+        self._keys = {name: offsets_key(name) for name in program.inputs}
+        self._accepted: dict[str, Spec] = {}
+
+    def require_input(self, name: str) -> Variable:
+        if name not in self._inputs:
+            raise DataError(
+                f"{self._path}: there is no input {name!r}. The inputs are {list(self._inputs)}."
+                f"{suggest(name, self._inputs, 0.6)}"
+            )
+        return self._inputs[name]
+
+    def check(self, feed: Mapping[str, Tensor]) -> None:
+        count = len(self._inputs)
+        for name, key in self._keys.items():
+            if (x := feed.get(name)) is None:
+                self._refuse_unknown(feed)
+                raise DataError(f"{self._path}: the input {name} was never fed. Set every input.")
+            if mode.capture or self._accepted.get(name) != x.spec:
+                self._check_spec(self._inputs[name], x)
+            if (offsets := feed.get(key)) is not None:
+                count += 1
+                if not mode.capture and (offsets.array.read()[-1],) != x.spec.shape[:1]:
+                    raise ShapeError(
+                        f"{self._path}: the input {name} is {x.spec}, but its offsets end at "
+                        f"{offsets.tolist()[-1]}. They must end at its number of rows."
+                    )
+        if len(feed) != count:
+            self._refuse_unknown(feed)
+
+    def explain(self, error: ShapeError, feed: Mapping[str, Tensor]) -> SampanError:
+        """A failure inside the program, with the inputs that led to it."""
+        given = ", ".join(
+            f"{name} is {feed[name].shape}"
+            + ("" if variable.shape is None else f" (declared {list(variable.shape)})")
+            for name, variable in self._inputs.items()
+        )
+        return ShapeError(f"{self._path}: the inputs do not fit the model: {given}. {error}")
+
+    def _refuse_unknown(self, feed: Mapping[str, Tensor]) -> None:
+        for name in feed.keys() - self._keys.values():
+            self.require_input(name)
+
+    def _check_spec(self, variable: Variable, x: Tensor) -> None:
+        if variable.dtype not in (None, x.dtype):
+            raise DTypeError(
+                f"{self._path}: the input {variable.name} must be {variable.dtype}, but is "
+                f"{x.dtype}. Cast it with `astype`."
+            )
+        if variable.shape is not None and not _fits(x, variable.shape):
+            raise ShapeError(
+                f"{self._path}: the input {variable.name} must be {list(variable.shape)}, where -1 "
+                f"is any size, but is {x.shape}. Reshape it."
+            )
+        if not mode.capture:
+            self._accepted[variable.name] = x.spec
+
+
+def _fits(x: Tensor, declared: tuple[int, ...]) -> bool:
+    """Published models often declare one batch and image size, and are run with any."""
+    if len(declared) != x.ndim:
+        return {declared, x.spec.shape} == {(), (1,)}  # Paddle once had no 0-d tensors.
+    fixed = range(1, 2 if x.ndim >= 4 else x.ndim)
+    return all(declared[axis] in (-1, x.shape[axis]) for axis in fixed) or (
+        x.ndim >= 4 and declared[-1] == x.shape[-1] <= 4  # Channels last.
+    )

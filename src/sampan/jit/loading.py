@@ -1,0 +1,49 @@
+"""`jit.load`: an exported model as a layer."""
+
+from pathlib import Path
+from typing import Any
+
+from sampan.core.errors import DataError
+from sampan.core.mode import changed, mode
+from sampan.core.tensor import Tensor, to_tensor
+from sampan.formats.reading import PathName, read_model
+from sampan.jit.input_spec import InputSpec
+from sampan.jit.runner import Runner
+from sampan.nn.layer import Layer
+
+
+class TranslatedLayer(Layer):
+    """It starts in `eval` mode. After `train()` it takes gradients, of the graph as exported."""
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self._runner = runner
+        for name, weight in runner.weights.items():
+            weight.trainable = runner.program.variables[name].trainable
+            self._parameters[name] = weight
+        self.eval()
+
+    def forward(self, *inputs: Any) -> Tensor | list[Tensor]:
+        program = self._runner.program
+        if len(inputs) != len(program.inputs):
+            raise DataError(
+                f"{self._runner.path}: the model takes the inputs {program.inputs}, but got "
+                f"{len(inputs)}. Pass one tensor for each, in that order."
+            )
+        tensors = (x if isinstance(x, Tensor) else to_tensor(x) for x in inputs)
+        with changed("records_gradients", mode.records_gradients and self.training):
+            values = self._runner(dict(zip(program.inputs, tensors, strict=True)))
+        results = [values[name] for name in program.outputs.values()]
+        return results[0] if len(results) == 1 else results
+
+    def _input_spec(self) -> list[InputSpec]:
+        inputs = map(self._runner.program.variables.__getitem__, self._runner.program.inputs)
+        return [InputSpec(x.shape or (), x.dtype, x.name) for x in inputs]
+
+
+def load(
+    path: PathName, *, model_filename: str | None = None, params_filename: str | None = None
+) -> TranslatedLayer:
+    """The model at a prefix, or in a folder or an archive. File names are within a folder."""
+    weights = Path(path, params_filename) if params_filename else None
+    return TranslatedLayer(Runner(read_model(Path(path, model_filename or ""), weights)))

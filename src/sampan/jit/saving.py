@@ -1,0 +1,251 @@
+"""`jit.save`: a layer or a function as Paddle's model files.
+
+A capture needs a number for each size that varies, and the file must serve the others too. So the
+function is captured again at sizes that the first graph does not vouch for, and compared.
+"""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from sampan.core.errors import DataError, SampanError, ShapeError, UnsupportedError
+from sampan.core.mode import CannotCapture, changed, no_grad
+from sampan.core.size import Size, Symbol, evaluate, settle
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor
+from sampan.formats.export import export
+from sampan.formats.reading import PathName
+from sampan.formats.writing import write_model
+from sampan.graph.capture import Capture
+from sampan.graph.ir import Graph
+from sampan.jit.function import StaticFunction
+from sampan.jit.input_spec import InputSpec, as_specs
+from sampan.jit.loading import TranslatedLayer
+from sampan.jit.trace import is_tensor
+from sampan.jit.trees import Tree, flatten, unflatten
+from sampan.nn.layer import Layer
+
+# Tried in turn: short enough for a table of positions, or large enough for a deep stack of strides.
+EXAMPLE_SIZES = (64, 8, 256, 2)
+PROBED_SIZES = (1, 3, 16, 65, 96, 1024)
+
+Axis = tuple[int, int]  # An input, and one of its axes.
+Function = Callable[[Sequence[Tensor]], Tree]
+
+
+def save(
+    layer: Layer | Callable[..., Any],
+    path: PathName,
+    input_spec: Tree = None,
+    *,
+    output_spec: Sequence[int] | None = None,
+    skip_prune_program: bool = False,
+    combine_params: bool = True,
+    clip_extra: bool = True,
+) -> None:
+    """Write `path.pdmodel` and `path.pdiparams`, with the layer in `eval` mode.
+
+    `output_spec` has the positions of the outputs to keep. The other options change no result.
+    """
+    function = layer.forward if isinstance(layer, Layer) else layer
+    specs: list[InputSpec] = []
+    structure = flatten(_arguments(function, input_spec), lambda x: isinstance(x, InputSpec), specs)
+
+    def call(inputs: Sequence[Tensor]) -> Tree:
+        args, kwargs = unflatten(structure, iter(inputs))
+        results: list[Tensor] = []
+        flatten(layer(*args, **kwargs), is_tensor, results)
+        if not all(isinstance(place, int) for place in output_spec or ()):
+            raise DataError(f"{path}: give output_spec as positions among the outputs, such as [0].")
+        return results if output_spec is None else [results[place] for place in output_spec]
+
+    owner = layer if isinstance(layer, Layer) else getattr(function, "__self__", None)
+    layers = owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
+    modes = [each.training for each in layers]
+    try:
+        for each in layers:
+            each.training = False
+        save_function(call, specs, _names(function, structure, specs), None, path)
+    finally:
+        for each, training in zip(layers, modes, strict=True):
+            each.training = training
+
+
+def save_function(
+    function: Function,
+    specs: Sequence[InputSpec],
+    inputs: Sequence[str],
+    outputs: Sequence[str] | None,
+    path: PathName,
+) -> None:
+    try:
+        attempt = _best_attempt(function, specs, inputs, path)
+    except CannotCapture as reason:
+        raise UnsupportedError(
+            f"{path}: the model cannot be saved as a graph: {reason}. Use `where` for a branch."
+        ) from None
+    save_graph(attempt.graph, attempt.capture, inputs, outputs, path)
+
+
+def save_graph(
+    graph: Graph,
+    capture: Capture,
+    inputs: Sequence[str],
+    outputs: Sequence[str] | None,
+    path: PathName,
+) -> None:
+    if not graph.outputs:
+        raise DataError(f"{path}: the model returns no tensor, so there is nothing to save.")
+    weights = {
+        node: (capture.weights.get(node), array.read())
+        for array, node in capture.state.items()
+        if node in graph.users
+    }
+    graph = Graph([*graph.inputs[: len(inputs)], *weights], graph.outputs)
+    with changed("capture", None), changed("casts", None):
+        write_model(export(graph, inputs, outputs, weights), path)
+
+
+def _arguments(function: Callable[..., Any], input_spec: Tree) -> tuple[Tree, Tree]:
+    if isinstance(owner := getattr(function, "__self__", None), TranslatedLayer):
+        input_spec = input_spec or owner._input_spec()
+    if isinstance(function, StaticFunction) and not (input_spec := input_spec or function.input_spec):
+        if function.latest_call:
+            structure, specs = function.latest_call
+            return unflatten(structure, (InputSpec([*map(int, s)], dtype) for s, dtype in specs))  # type: ignore[no-any-return]
+    if input_spec is None:
+        raise DataError("jit.save needs an input_spec: a list with an InputSpec for each argument.")
+    return as_specs(input_spec if isinstance(input_spec, list | tuple) else [input_spec]), {}
+
+
+def _names(function: Callable[..., Any], structure: Tree, specs: list[InputSpec]) -> list[str]:
+    """An input with no name takes that of its parameter."""
+    args, kwargs = unflatten(structure, iter(specs))
+    defaults: list[str] = []
+    for name, argument in inspect.signature(function).bind(*args, **kwargs).arguments.items():
+        inside: list[InputSpec] = []
+        flatten(argument, lambda x: isinstance(x, InputSpec), inside)
+        defaults += [name] if len(inside) == 1 else [f"{name}_{n}" for n in range(len(inside))]
+    return [spec.name or default for spec, default in zip(specs, defaults, strict=True)]
+
+
+class _Attempt:
+    """A capture with `size` for each size that varies, but for those that the weights decide."""
+
+    def __init__(
+        self, function: Function, specs: Sequence[InputSpec], size: int, decided: Mapping[Axis, int]
+    ) -> None:
+        self.specs, self.decided = specs, dict(decided)
+        while not self._capture(function, size):
+            pass
+
+    def shapes(self, size: int) -> list[tuple[int, ...]]:
+        return [
+            tuple(self.decided.get((i, a), size) if d == -1 else d for a, d in enumerate(x.shape))
+            for i, x in enumerate(self.specs)
+        ]
+
+    def _capture(self, function: Function, size: int) -> bool:
+        capture = self.capture = Capture()
+        self.axes: dict[Symbol | None, Axis] = {}
+        for place, (spec, shape) in enumerate(zip(self.specs, self.shapes(size), strict=True)):
+            dims: list[Any] = list(shape)
+            for axis, dim in enumerate(spec.shape):
+                if dim == -1 and (place, axis) not in self.decided:
+                    dims[axis] = capture.scope.symbol(size)
+                    self.axes[dims[axis].symbol] = place, axis
+            capture.argument(Spec(tuple(dims), spec.dtype))
+        try:
+            with changed("capture", capture), no_grad():
+                results = function([*map(Tensor, capture.arguments)])
+                outputs = [capture.node_of(x) for x in results]
+        except ShapeError:
+            if not self._decide():
+                raise
+            return False
+        finally:
+            capture.scope.is_open = False
+        for node in capture.arguments:
+            node.spec = node.spec.settled()
+        self.graph = Graph([*capture.arguments, *capture.state.values()], outputs).replaced({})
+        return True
+
+    def _decide(self) -> bool:
+        """If the failure was a size that should have equalled a number, make it that number."""
+        for formula, holds in self.capture.scope.conditions[:-3:-1]:
+            difference = settle(formula)
+            if isinstance(difference, Size) and difference.linear and holds(-1) and holds(1):
+                symbol, factor, constant = difference.linear
+                size, rest = divmod(-constant, factor)
+                if symbol in self.axes and size > 1 and not rest and not holds(0):
+                    self.decided[self.axes[symbol]] = size
+                    return True
+        return False
+
+    def ops_at(self, size: int) -> list[object] | None:
+        """The graph with numbers for its sizes, if it takes inputs of this size."""
+        shapes = self.shapes(size)
+        size_of = partial(evaluate, values=self.graph.values(shapes))
+        if [tuple(map(size_of, x.shape)) for x in self.capture.arguments] != shapes:
+            return None
+        try:
+            return [node.op.map_sizes(size_of) for node in self.graph.nodes]
+        except KeyError:  # A size that depends on data.
+            return [*self.graph.op_names()]
+
+    def wrong_sizes(self, function: Function, sizes: Sequence[int]) -> list[int]:
+        """Those that the function takes, and for which it does something else."""
+        wrong = []
+        for size in sizes:
+            ops = self.ops_at(size)
+            if ops is not None and self.capture.scope.admits(self.graph.values(self.shapes(size))):
+                continue
+            try:
+                other = _Attempt(function, self.specs, size, self.decided)
+            except (SampanError, AssertionError, IndexError, ValueError):
+                continue
+            if other.decided == self.decided and other.ops_at(size) != ops:
+                wrong.append(size)
+        return wrong
+
+    @property
+    def fixed(self) -> list[Axis]:
+        return [
+            (place, axis)
+            for place, axis in self.axes.values()
+            if isinstance(self.capture.arguments[place].shape[axis], int)
+        ]
+
+
+def _best_attempt(
+    function: Function, specs: Sequence[InputSpec], names: Sequence[str], path: PathName
+) -> _Attempt:
+    attempts, errors = [], []
+    for size in EXAMPLE_SIZES:
+        try:
+            attempt = _Attempt(function, specs, size, {})
+        except (SampanError, AssertionError) as error:
+            errors.append(error)
+            continue
+        wrong = attempt.wrong_sizes(function, PROBED_SIZES)
+        if not wrong and not attempt.decided:
+            return attempt
+        attempts.append((bool(attempt.fixed and wrong), len(attempt.decided), wrong, attempt))
+    if not attempts:
+        raise errors[0]
+    is_fixed, _, wrong, attempt = min(attempts, key=lambda each: (*each[:2], len(each[2])))
+    if is_fixed:
+        place, axis = attempt.fixed[0]
+        raise UnsupportedError(
+            f"{path}: the model needs axis {axis} of {names[place]} as a Python number, as a loop "
+            "over it does, so its graph serves one size only. Give that size in the InputSpec."
+        )
+    if wrong:
+        warnings.warn(
+            f"{path}: the model takes another branch where its varying sizes are any of {wrong}, "
+            "and the saved graph does not. To serve those, give them in the InputSpec.",
+            stacklevel=4,
+        )
+    return attempt
