@@ -24,15 +24,25 @@ from sampan.core.random import seed
 from sampan.core.tensor import Tensor, from_dlpack, to_tensor
 from sampan.ops import *
 
+__version__ = "3.3.1"  # Of the API that it speaks, since programs test it. The package has its own.
+
 _MODULES = (
     *("amp", "autograd", "base", "callbacks", "device", "framework", "hapi", "incubate"),
     *("inference", "io", "jit", "linalg", "metric", "nn", "optimizer", "ranking", "regularizer"),
     *("static", "text", "utils"),
+)
+_DEVICE_NAMES = (
+    *("get_device", "set_device"),
+    *(f"is_compiled_with_{kind}" for kind in ("cinn", "cuda", "custom_device", "distribute")),
+    *(f"is_compiled_with_{kind}" for kind in ("ipu", "rocm", "xpu")),
 )
 publish(
     globals(),
     {name: f"sampan.{name}" for name in _MODULES}
     | dict.fromkeys(["ParamAttr", "create_parameter"], "sampan.nn.parameters")
     | dict.fromkeys(["load", "save"], "sampan.formats.checkpoints")
+    | dict.fromkeys(["disable_static", "enable_static", "in_dynamic_mode"], "sampan.static.programs")
+    | dict.fromkeys(_DEVICE_NAMES, "sampan.device")
+    | dict.fromkeys(["finfo", "get_flags", "iinfo", "set_flags", "set_printoptions"], "sampan.framework")
     | {"Model": "sampan.hapi.model", "summary": "sampan.hapi.summaries"},
 )

@@ -122,10 +122,12 @@ class _Call(Link):
         return linked
 
     def propagate(self, grad: _Parts) -> Iterator[tuple[Target, Tensor]]:
-        given = [
-            grad[place] if place in grad else zeros(*spec) if self.saved._materializes else None
-            for place, spec in enumerate(self.results)
-        ]
+        given: list[Tensor | None] = []
+        for place, spec in enumerate(self.results):
+            if place in grad:
+                given.append(grad[place].clone())  # It may be shared, and `backward` may edit it.
+            else:
+                given.append(zeros(*spec) if self.saved._materializes else None)
         returned = self.layer.backward(self.saved, *given)
         items = returned if isinstance(returned, list | tuple) else [returned]
         grads = [x for item in items for x in (item if isinstance(item, list | tuple) else [item])]
@@ -139,7 +141,7 @@ class _Call(Link):
             )
         for target, part, x in zip(self.targets, grads, self.inputs, strict=True):
             if target is not None and part is not None:
-                yield target, part.astype(x.dtype)
+                yield target, part.astype(x.dtype).clone()  # The context may still hold it.
 
 
 publish(globals())

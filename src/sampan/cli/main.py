@@ -4,16 +4,16 @@ import sys
 
 import typer
 
-from sampan.cli import clicks, embed
+from sampan.cli import clicks, embed, models, ops
 from sampan.core.errors import SampanError
 
 app = typer.Typer(
-    help="Train click models and run BERT or ERNIE encoders, fast.",
+    help="Train click models, and run BERT or ERNIE encoders and Paddle's models, fast.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (embed.embed, clicks.train, clicks.predict, clicks.evaluate):
+for command in (embed.embed, clicks.train, clicks.predict, clicks.evaluate, models.inspect, models.run, ops.ops):
     app.command()(command)
 
 

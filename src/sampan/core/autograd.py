@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import warnings
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sampan.core.device import Array
+from sampan.core.device import Array, Storage
 from sampan.core.errors import GradientError, ShapeError, UnsupportedError, caller_location
 from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.size import identical, same_shape
@@ -104,13 +104,24 @@ def backward(tensors: Tensors, grad_tensor: Upstream = None, retain_graph: bool 
     if mode.capture:
         mode.capture.took_gradients = True
     with changed("records_gradients", False), changed("casts", None):
+        taken = _storages(part for _, part in starts)
         for leaf, part in leaf_gradients(starts, retain_graph).items():
-            _accumulate(leaf, part)
+            leaf.grad = _owned(part, taken) if (earlier := leaf.grad) is None else earlier + part
 
 
-def _accumulate(x: Tensor, part: Tensor) -> None:
-    # Two tensors may be handed the same gradient, and each must own its own.
-    x.grad = part.clone() if (earlier := x.grad) is None else earlier + part
+def _storages(tensors: Iterable[Tensor]) -> set[Storage]:
+    return {x.source.storage for x in tensors if type(x.source) is Array}
+
+
+def _owned(part: Tensor, taken: set[Storage]) -> Tensor:
+    """Several tensors may be handed one gradient, or views of it. Each must own its memory."""
+    if type(part) is not Tensor or type(array := part.source) is not Array:
+        return part.clone()
+    is_whole = array.is_upload or (array.layout.is_dense and array.spec.bytes == array.storage.size)
+    if array.storage in taken or not is_whole:
+        return part.clone()
+    taken.add(array.storage)
+    return part
 
 
 def grad(
@@ -133,7 +144,8 @@ def grad(
     starts = _starts(outputs, grad_outputs)
     with changed("records_gradients", create_graph), changed("casts", None):
         found = _propagate(starts, retain, set(wanted), blocked)
-        grads = [found[target].clone() if target in found else None for target in wanted]
+        taken = _storages(part for _, part in starts)
+        grads = [_owned(found[target], taken) if target in found else None for target in wanted]
     if not allow_unused and (unused := [i for i, part in enumerate(grads) if part is None]):
         raise GradientError(
             f"{caller_location()}: the outputs do not depend on input {unused[0]}. Set its "
@@ -262,15 +274,20 @@ def register_hook(x: Tensor, hook: Hook) -> HookHandle:
 
 def retain_grads(x: Tensor) -> None:
     """Fill in `grad` of a tensor that is not a leaf."""
+    reference = weakref.ref(x)
+
+    def keep(part: Tensor) -> None:
+        if (x := reference()) is not None:
+            x.grad = part if x.grad is None else x.grad + part
+
     if not x.is_leaf:
-        reference = weakref.ref(x)
-        register_hook(x, lambda part: None if (x := reference()) is None else _accumulate(x, part))
+        register_hook(x, keep)
 
 
 def _hooked(target: Target, grad: Tensor) -> Tensor:
     for hook in list(target.hooks.values()) if target.hooks else ():
         if mode.capture:  # A graph would call it once, and not in each step.
             raise CannotCapture(f"{caller_location()} takes a gradient that has a hook")
-        if (replaced := hook(grad)) is not None:
-            grad = replaced
+        replaced = hook(given := grad.clone())  # It may keep or edit what it takes and returns.
+        grad = (given if replaced is None else replaced).clone()
     return grad

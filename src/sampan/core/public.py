@@ -1,7 +1,7 @@
 """Public namespaces: what they list, what they import late, and what they say of a missing name."""
 
 import importlib
-import pkgutil
+import sys
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
@@ -14,6 +14,18 @@ def lacking(name: str, known: Iterable[str] = ()) -> str:
         f"{name} does not exist. If Paddle has it, it is one of the names that sampan lacks; "
         f"docs/paddle.md says what is covered.{suggest(name.rpartition('.')[2], known, 0.8)}"
     )
+
+
+class MissingModules:
+    """The last resort of `import`: it says of a missing module of ours what `publish` would."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name.startswith("sampan."):
+            raise ModuleNotFoundError(lacking(name, dir(sys.modules[name.rpartition(".")[0]])))
+
+
+sys.meta_path.append(MissingModules)
 
 
 def publish(namespace: dict[str, Any], late: Mapping[str, str] = {}) -> None:
@@ -43,5 +55,7 @@ def publish(namespace: dict[str, Any], late: Mapping[str, str] = {}) -> None:
 
 def import_all(package: str) -> None:
     """Import each module of a package, so that what it declares is registered."""
+    import pkgutil
+
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         importlib.import_module(f"{package}.{module.name}")

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 Name = str | None
 Hook = Callable[["Tensor"], "Tensor | None"]
 
+PRINTING: dict[str, Any] = {}  # Options for `np.array2string`.
+
 _serials = itertools.count()
 
 
@@ -221,7 +223,7 @@ class Tensor(TensorMethods):
         values = "being captured"
         if isinstance(self.source, Array):
             wide = self.source.read().astype(self.dtype.wide.host, copy=False)
-            values = np.array2string(wide, separator=", ", prefix=" " * 7)
+            values = np.array2string(wide, separator=", ", prefix=" " * 7, **PRINTING)
         return (
             f"Tensor(shape={self.shape}, dtype={self.dtype}, place={self.place}, "
             f"stop_gradient={self.stop_gradient},\n       {values})"

@@ -21,6 +21,8 @@ from sampan.ops.creation import Extent
 class Capture:
     """One call of a function. Nothing real is changed: writes are noted for the plan to make."""
 
+    is_lasting = False  # Whether it is a static program, built once, and so may make parameters.
+
     def __init__(self) -> None:
         self.scope = Scope()
         self.arguments: list[Node] = []

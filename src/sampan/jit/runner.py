@@ -13,11 +13,12 @@ from typing import Any
 
 from sampan.core.device import Array
 from sampan.core.errors import ShapeError, UnsupportedError
-from sampan.core.mode import CannotCapture, mode
+from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.tensor import Parameter, Tensor
 from sampan.formats import interpreter
 from sampan.formats.interpreter import offsets_key, reads, writes
 from sampan.formats.program import Block, Model, Operator
+from sampan.graph.capture import Capture
 from sampan.jit.feeds import Feeds
 from sampan.jit.trace import is_tensor
 from sampan.jit.traces import Traces, guess_varying
@@ -41,6 +42,10 @@ class Runner:
         self.weights = {
             name: Parameter(Array.adopt(values), name=name) for name, values in model.weights.items()
         }
+        self._makers: dict[str, list[Operator]] = {}
+        for operator in model.program.block.walk():
+            for name in writes(operator):
+                self._makers.setdefault(name, []).append(operator)
         self._stretches: dict[tuple[str, ...], Stretch] = {}
 
     def __call__(
@@ -65,6 +70,15 @@ class Runner:
             raise self.feeds.explain(error, feed) from None
         return values
 
+    def constant(self, name: str) -> Operator | None:
+        """The only operator that sets this variable, if it reads nothing and is not random."""
+        makers = self._makers.get(name, [])
+        if len(makers) != 1 or reads(makers[0]) or makers[0].blocks:
+            return None
+        with changed("capture", capture := Capture()):
+            interpreter.run_block(Block(makers), {})
+        return makers[0] if capture.literals.issuperset(capture.state) else None
+
     def mark_constants(self) -> None:
         """Integer weights are shapes and indices, whose values operators may need in a capture."""
         assert mode.capture
@@ -86,8 +100,12 @@ class Stretch:
 
     def __init__(self, runner: Runner, operators: Sequence[Operator], kept: Iterable[str]) -> None:
         self._runner, self._operators, self._kept = runner, operators, set(kept)
-        self._reads = _with_offsets(name for x in operators for name in reads(x))
-        self._writes = _with_offsets(n for x in operators for n in writes(x) if n in self._kept)
+        written = dict.fromkeys(name for x in operators for name in writes(x))
+        read = dict.fromkeys(name for x in operators for name in reads(x))
+        # Made again here, a constant is a literal rather than an argument of unknown value.
+        self._constants = {n: x for n in read if n not in written and (x := runner.constant(n))}
+        self._reads = _with_offsets(name for name in read if name not in self._constants)
+        self._writes = _with_offsets(name for name in written if name in self._kept)
         self._traces = Traces()
         self._parts: list[Stretch | Eager] | None = None if operators else []
 
@@ -115,6 +133,7 @@ class Stretch:
             inner = ChainMap(unflatten(structure, iter(stand_ins)), self._runner.weights)
             if mode.capture:
                 self._runner.mark_constants()
+            interpreter.run_block(Block(list(self._constants.values())), inner)
             for place, operator in enumerate(self._operators):
                 try:
                     interpreter.apply(operator, inner, interpreter.run_block)

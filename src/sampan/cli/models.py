@@ -1,0 +1,126 @@
+"""`sampan inspect` and `sampan run`: Paddle's model files, from the command line."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from sampan.cli.output import check_output
+from sampan.core.errors import SampanError
+from sampan.core.mode import changed, no_grad
+
+if TYPE_CHECKING:
+    from sampan.core.tensor import Tensor
+    from sampan.formats.program import Variable
+    from sampan.jit.runner import Runner
+
+_Model = Annotated[
+    Path,
+    Argument(metavar="MODEL", help="A folder, a prefix, either file, or a .tar or .tar.gz."),
+]
+_FEED_HELP = "A .npz with an array for each input, and lod:NAME for a ragged one's offsets."
+
+
+def inspect(
+    model: _Model,
+    source: Annotated[
+        Path | None, Option("--input", help=f"{_FEED_HELP} The plan is made for it.")
+    ] = None,
+) -> None:
+    """Show a Paddle model's inputs, outputs, parameters and plan, and any operators we lack."""
+    from sampan.cli.feeds import example_feeds, read_feed
+    from sampan.formats.interpreter import unsupported
+    from sampan.formats.reading import read_model
+    from sampan.jit.runner import Runner
+
+    loaded = read_model(model)
+    program, weights = loaded.program, loaded.weights
+    _show("Inputs", [_row(name, program.variables[name]) for name in program.inputs])
+    _show("Outputs", [_row(name, program.variables.get(x)) for name, x in program.outputs.items()])
+    count, size = sum(x.size for x in weights.values()), sum(x.nbytes for x in weights.values())
+    rows = [(name, f"{x.dtype}{list(x.shape)}") for name, x in weights.items()]
+    _show(f"Parameters: {count:,} numbers in {len(rows):,} tensors, {size / 1e6:,.2f} MB", rows)
+    if lacking := unsupported(program):
+        _show("Unsupported operators", [(name, f"x {uses}") for name, uses in lacking.items()])
+        raise Exit(1)
+    print("Unsupported operators: none\n")
+
+    runner, failure = Runner(loaded), None
+    for feed in [read_feed(source, runner)] if source else example_feeds(program):
+        try:
+            steps = _profile(runner, feed, repeats=1)
+        except SampanError as error:
+            failure = failure or error
+            continue
+        operators = sum(1 for _ in program.block.walk())
+        rows = [(str(number), name) for number, (name, _) in enumerate(steps, 1)]
+        return _show(f"Plan: {operators:,} operators in {len(steps):,} steps", rows)
+    assert failure
+    raise failure if source else type(failure)(f"{failure} For the plan, give a feed with --input.")
+
+
+def run(
+    model: _Model,
+    source: Annotated[Path, Option("--input", help=_FEED_HELP)],
+    out: Annotated[Path, Option(help="The .npz file to write, with an array for each output.")],
+    profile: Annotated[bool, Option("--profile", help="Show the time of each step.")] = False,
+    threads: Annotated[
+        int | None, Option(min=1, help="Threads to compute on.", show_default="every usable CPU")
+    ] = None,
+) -> None:
+    """Run a Paddle model once, on arrays from a file."""
+    from sampan.cli.feeds import read_feed, write_results
+    from sampan.formats.reading import read_model
+    from sampan.jit.runner import Runner
+    from sampan.runtime.threads import limit
+
+    check_output(out, source)
+    runner = Runner(read_model(model))
+    for path in (model, runner.path, runner.path.with_suffix(".pdiparams")):
+        check_output(out, path)
+    feed, outputs = read_feed(source, runner), runner.program.outputs
+    with limit(threads), no_grad():
+        start = time.perf_counter()
+        values = runner(feed)
+        seconds = time.perf_counter() - start
+        write_results(out, outputs, values)
+        rows = [(name, str(values[x].spec)) for name, x in outputs.items()]
+        _show(f"Wrote {out}, in {seconds:.2f} s with compiling", rows)
+        if profile:
+            steps = _profile(runner, feed, repeats=5)
+            total = sum(each for _, each in steps)
+            table = [
+                (str(number), f"{each * 1e3:9.3f} ms", f"{each / total:6.1%}", name)
+                for number, (name, each) in enumerate(steps, 1)
+            ]
+            _show(f"Profile: {total * 1e3:.3f} ms in {len(steps):,} steps", table)
+
+
+def _profile(runner: Runner, feed: dict[str, Tensor], repeats: int) -> list[tuple[str, float]]:
+    """Each step's name and seconds, in the quickest of some runs."""
+    runs: list[list[tuple[str, float]]] = [[] for _ in range(repeats)]
+    with no_grad():
+        runner(feed)  # Making the plan runs steps that are not the model's.
+        for timings in runs:
+            with changed("timings", timings):
+                runner(feed)
+    return min(runs, key=lambda timings: sum(seconds for _, seconds in timings))
+
+
+def _row(name: str, variable: Variable | None) -> tuple[str, ...]:
+    if variable is None or variable.dtype is None:
+        return name, ""
+    shape = "" if variable.shape is None else list(variable.shape)
+    return name, f"{variable.dtype}{shape}" + (", ragged" if variable.lod_level else "")
+
+
+def _show(title: str, rows: Sequence[Sequence[str]]) -> None:
+    # A name comes from the file, and must not steer the terminal.
+    cells = [[x if x.isprintable() else repr(x) for x in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    print(title, *lines, "", sep="\n")

@@ -1,0 +1,2 @@
+def ops() -> None:
+    """Show how each op runs in each dtype on each device."""

@@ -1,0 +1,123 @@
+"""Functions that make their own parameters, or read a variable's row offsets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sampan.core.dtype import DTypeName
+from sampan.core.errors import DataError, UnsupportedError, caller_location
+from sampan.core.public import publish
+from sampan.core.size import product
+from sampan.core.tensor import Name, Tensor
+from sampan.nn import Embedding, Linear, functional
+from sampan.nn.initializer import Constant
+from sampan.nn.parameters import Attribute, Optional, create_parameter
+from sampan.ops import ranking, sequences
+from sampan.static.programs import building
+
+__all__ = ["cond", "continuous_value_model", "data_norm", "embedding", "fc", "sequence_pool"]
+__all__ += ["while_loop"]
+
+DATA_NORM_STARTS = {"batch_size": 1e4, "batch_sum": 0.0, "batch_square": 1e4}
+AFFINE_STARTS = {"scale_w": 1.0, "bias": 0.0}
+
+
+def fc(
+    x: Tensor,
+    size: int,
+    num_flatten_dims: int = 1,
+    weight_attr: Attribute = None,
+    bias_attr: Optional = None,
+    activation: str | None = None,
+    name: Name = None,
+) -> Tensor:
+    rows = x.flatten(num_flatten_dims)
+    layer = Linear(int(product(rows.shape[-1:])), size, weight_attr, bias_attr).astype(x.dtype)
+    return _activated(layer(rows), activation)
+
+
+def embedding(
+    input: Tensor,
+    size: Sequence[int],
+    is_sparse: bool = False,
+    is_distributed: bool = False,
+    padding_idx: int | None = None,
+    param_attr: Attribute = None,
+    dtype: DTypeName = "float32",
+) -> Tensor:
+    layer = Embedding(size[0], size[1], padding_idx, weight_attr=param_attr).astype(dtype)
+    return layer(input)  # type: ignore[no-any-return]
+
+
+def sequence_pool(
+    input: Tensor, pool_type: str, is_test: bool = False, pad_value: float = 0.0
+) -> Tensor:
+    if (offsets := building().offsets_of(input)) is None:
+        raise DataError(
+            f"{caller_location()}: this variable's rows form no sequences. Give its `data` a "
+            "lod_level of 1."
+        )
+    return sequences.sequence_pool(input, offsets, pool_type, pad_value)
+
+
+def continuous_value_model(input: Tensor, cvm: Tensor, use_cvm: bool = True) -> Tensor:
+    return ranking.continuous_value_model(input, cvm, use_cvm, building().offsets_of(input))
+
+
+def data_norm(
+    input: Tensor,
+    act: str | None = None,
+    epsilon: float = 1e-5,
+    param_attr: Mapping[str, float] | None = None,
+    data_layout: str = "NCHW",
+    in_place: bool = False,
+    name: Name = None,
+    moving_mean_name: Name = None,
+    moving_variance_name: Name = None,
+    do_model_average_for_mean_and_var: bool = True,
+    slot_dim: int = -1,
+    sync_stats: bool = False,
+    summary_decay_rate: float = 0.9999999,
+    enable_scale_and_shift: bool = False,
+) -> Tensor:
+    """`param_attr` has the statistics' starting values. The other settings are for training."""
+
+    def parameters(starts: Mapping[str, float]) -> list[Tensor]:
+        values = ((param_attr or {}).get(key, start) for key, start in starts.items())
+        return [create_parameter(input.shape[-1:], input.dtype, attr=Constant(v)) for v in values]
+
+    size, total, squares = parameters(DATA_NORM_STARTS)
+    affine = parameters(AFFINE_STARTS) if enable_scale_and_shift else []
+    return _activated(ranking.data_norm(input, size, total, squares, slot_dim, *affine), act)
+
+
+def cond(
+    pred: Tensor,
+    true_fn: Callable[[], Any] | None = None,
+    false_fn: Callable[[], Any] | None = None,
+    name: Name = None,
+    return_names: Sequence[str] | None = None,
+) -> Any:
+    chosen = true_fn if pred else false_fn
+    return chosen() if chosen else None
+
+
+def while_loop(
+    cond: Callable[..., Tensor],
+    body: Callable[..., Any],
+    loop_vars: Sequence[Any],
+    is_test: bool = False,
+    name: Name = None,
+) -> list[Any]:
+    while cond(*loop_vars):
+        carried = body(*loop_vars)
+        loop_vars = carried if isinstance(carried, list | tuple) else [carried]
+    return list(loop_vars)
+
+
+def _activated(x: Tensor, activation: str | None) -> Tensor:
+    if activation and not hasattr(functional, activation):
+        raise UnsupportedError(f"{caller_location()}: there is no activation {activation!r}.")
+    return getattr(functional, activation)(x) if activation else x  # type: ignore[no-any-return]
+
+
+publish(globals())
