@@ -41,8 +41,12 @@ publish(
     {name: f"sampan.{name}" for name in _MODULES}
     | dict.fromkeys(["ParamAttr", "create_parameter"], "sampan.nn.parameters")
     | dict.fromkeys(["load", "save"], "sampan.formats.checkpoints")
-    | dict.fromkeys(["disable_static", "enable_static", "in_dynamic_mode"], "sampan.static.programs")
+    | dict.fromkeys(
+        ["disable_static", "enable_static", "in_dynamic_mode"], "sampan.static.programs"
+    )
     | dict.fromkeys(_DEVICE_NAMES, "sampan.device")
-    | dict.fromkeys(["finfo", "get_flags", "iinfo", "set_flags", "set_printoptions"], "sampan.framework")
+    | dict.fromkeys(
+        ["finfo", "get_flags", "iinfo", "set_flags", "set_printoptions"], "sampan.framework"
+    )
     | {"Model": "sampan.hapi.model", "summary": "sampan.hapi.summaries"},
 )

@@ -80,7 +80,10 @@ def set_printoptions(
     linewidth: int | None = None,
 ) -> None:
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems}
-    given |= {"max_line_width": linewidth, "suppress_small": None if sci_mode is None else not sci_mode}
+    given |= {
+        "max_line_width": linewidth,
+        "suppress_small": None if sci_mode is None else not sci_mode,
+    }
     PRINTING.update({name: value for name, value in given.items() if value is not None})
 
 

@@ -281,9 +281,8 @@ def test_a_tensor_made_inside_starts_afresh_in_each_call():
         running.set_value(running + x.sum())
         return running
 
-    static = to_static(total)
-    with pytest.warns(UserWarning, match="that the function made"):
-        assert [static(paddle.ones([2])).item() for _ in range(2)] == [2, 2]
+    static = to_static(total, full_graph=True)
+    assert [static(paddle.ones([2])).item() for _ in range(2)] == [2, 2]
 
 
 def test_clearing_gradients_inside_leaves_the_result_differentiable():

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sampan.cli import clicks, embed, models, ops
+from sampan.cli import clicks, embed, models
 from sampan.core.errors import SampanError
 
 app = typer.Typer(
@@ -13,7 +13,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (embed.embed, clicks.train, clicks.predict, clicks.evaluate, models.inspect, models.run, ops.ops):
+for command in (
+    embed.embed,
+    clicks.train,
+    clicks.predict,
+    clicks.evaluate,
+    models.inspect,
+    models.run,
+):
     app.command()(command)
 
 

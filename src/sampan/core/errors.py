@@ -1,13 +1,10 @@
 """The errors that users meet. Each message names the place, the cause and the remedy."""
 
 import difflib
-import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
-
-_PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
 
 
 class SampanError(Exception):
@@ -56,6 +53,6 @@ def suggest(name: str, known: Iterable[str], likeness: float = 0) -> str:
 def caller_location() -> str:
     """`file:line` of the innermost frame that is the user's rather than ours."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sampan."):
         frame = frame.f_back
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"

@@ -94,8 +94,7 @@ def _stored(obj: Any) -> Any:
         return isinstance(item, Tensor)
 
     is_state = isinstance(obj, dict) and all(
-        is_tensor(x) or (isinstance(x, dict) and not _holds(x, is_tensor))
-        for x in obj.values()
+        is_tensor(x) or (isinstance(x, dict) and not _holds(x, is_tensor)) for x in obj.values()
     )
     if not is_state:
         return _mapped(obj, is_tensor, lambda x: (x.name, _bits(x)))

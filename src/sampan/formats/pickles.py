@@ -137,7 +137,9 @@ def _with_arrays(item: Any, seen: dict[int, Any], depth: int) -> Any:
     if id(item) not in seen:
         children = item.values() if isinstance(item, dict) else item
         made = [_with_arrays(child, seen, depth + 1) for child in children]
-        seen[id(item)] = type(item)(zip(item, made, strict=True) if isinstance(item, dict) else made)
+        seen[id(item)] = type(item)(
+            zip(item, made, strict=True) if isinstance(item, dict) else made
+        )
     return seen[id(item)]
 
 

@@ -40,7 +40,8 @@ class Runner:
         self.path, self.program = model.path, model.program
         self.feeds = Feeds(model.program, model.path)
         self.weights = {
-            name: Parameter(Array.adopt(values), name=name) for name, values in model.weights.items()
+            name: Parameter(Array.adopt(values), name=name)
+            for name, values in model.weights.items()
         }
         self._makers: dict[str, list[Operator]] = {}
         for operator in model.program.block.walk():

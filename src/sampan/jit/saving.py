@@ -58,7 +58,9 @@ def save(
         results: list[Tensor] = []
         flatten(layer(*args, **kwargs), is_tensor, results)
         if not all(isinstance(place, int) for place in output_spec or ()):
-            raise DataError(f"{path}: give output_spec as positions among the outputs, such as [0].")
+            raise DataError(
+                f"{path}: give output_spec as positions among the outputs, such as [0]."
+            )
         return results if output_spec is None else [results[place] for place in output_spec]
 
     owner = layer if isinstance(layer, Layer) else getattr(function, "__self__", None)
@@ -111,7 +113,9 @@ def save_graph(
 def _arguments(function: Callable[..., Any], input_spec: Tree) -> tuple[Tree, Tree]:
     if isinstance(owner := getattr(function, "__self__", None), TranslatedLayer):
         input_spec = input_spec or owner._input_spec()
-    if isinstance(function, StaticFunction) and not (input_spec := input_spec or function.input_spec):
+    if isinstance(function, StaticFunction) and not (
+        input_spec := input_spec or function.input_spec
+    ):
         if function.latest_call:
             structure, specs = function.latest_call
             return unflatten(structure, (InputSpec([*map(int, s)], dtype) for s, dtype in specs))  # type: ignore[no-any-return]

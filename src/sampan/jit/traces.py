@@ -53,7 +53,9 @@ class Traces:
                     traces[:] = [t for t in traces if not t.is_obsolete()]
                     self._recent.clear()
                 if len(traces) >= MOST_TRACES:
-                    message = f"a function was captured for {MOST_TRACES} sizes; others run eagerly."
+                    message = (
+                        f"a function was captured for {MOST_TRACES} sizes; others run eagerly."
+                    )
                     warnings.warn(message, stacklevel=4)
                     return None
                 traces.append(trace := Trace(function, tensors, varies))

@@ -8,7 +8,7 @@ import numpy as np
 from sampan.core.device import Array
 from sampan.core.dtype import DTypeName, as_dtype
 from sampan.core.errors import DTypeError, ShapeError, caller_location
-from sampan.core.mode import CannotCapture, mode
+from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.tensor import Name, Parameter
 from sampan.nn.initializer import Initializer, initialize
 from sampan.ops.arguments import DimsLike, as_ints
@@ -62,7 +62,10 @@ def new_parameter(
 ) -> Parameter:
     """Unless `attr` names it, it is `owner.w_0`, `owner.w_1`, ... or `owner.b_0`, ..."""
     if mode.capture:
-        raise CannotCapture(f"{caller_location()} makes a parameter")
+        if not mode.capture.is_lasting:
+            raise CannotCapture(f"{caller_location()} makes a parameter")
+        with changed("capture", None):
+            return new_parameter(owner, shape, attr, dtype, is_bias, default_initializer)
     attr, sizes = as_attribute(attr), as_ints(shape)
     if min(sizes, default=0) < 0:
         raise ShapeError(f"{caller_location()}: a parameter of {list(sizes)} has a negative size.")

@@ -46,7 +46,9 @@ def save_inference_model(
 ) -> None:
     """Write `.pdmodel` and `.pdiparams`, with all that `fetch_vars` need and nothing more."""
     program = program or default_main_program()
-    fed, fetched = (list(x) if isinstance(x, list | tuple) else [x] for x in (feed_vars, fetch_vars))
+    fed, fetched = (
+        list(x) if isinstance(x, list | tuple) else [x] for x in (feed_vars, fetch_vars)
+    )
     inputs = [program.var(x if isinstance(x, str) else x.name).name for x in fed]
     if program._loaded:
         return _save_loaded(*program._loaded, inputs, [x.name for x in fetched], path_prefix)

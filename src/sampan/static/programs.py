@@ -158,7 +158,9 @@ def data(
     """An input. A size of None or -1 varies; with a `lod_level` of 1, its rows form sequences."""
     capture = building()
     if lod_level not in (0, 1):
-        raise UnsupportedError(f"{caller_location()}: {name} can have one level of offsets at most.")
+        raise UnsupportedError(
+            f"{caller_location()}: {name} can have one level of offsets at most."
+        )
     dims = (capture.scope.symbol(EXAMPLE_SIZE) if d is None or d == -1 else d for d in shape)
     x = Tensor(capture.argument(Spec(tuple(dims), as_dtype(dtype or default_dtype()))))
     x.name, capture.inputs[name] = name, x
