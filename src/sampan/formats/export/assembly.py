@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sampan.core.dtype import DType, HostArray, bfloat16, boolean
+from sampan.core.dtype import DType, HostArray
 from sampan.core.errors import DataError, DTypeError, caller_location
 from sampan.core.spec import Spec
 from sampan.formats.export.calls import Call, declared
@@ -13,8 +13,6 @@ from sampan.formats.export.lowering import STORED, lower
 from sampan.formats.messages import DTYPE_NUMBERS
 from sampan.formats.program import Block, Model, Operator, Program, Variable
 from sampan.graph.ir import Graph, Node, ancestors
-
-_SCALED = "save_infer_model/scale_"
 
 
 def export(
@@ -30,8 +28,8 @@ def export(
     """
     results = lower(Graph(graph.inputs, graph.outputs).replaced({}))
     nodes = ancestors(results)
-    wished = zip(outputs or [None] * len(results), results, strict=True)
-    fetched = [name or _default_name(x, column) for column, (name, x) in enumerate(wished)]
+    wished = outputs or [None] * len(results)
+    fetched = [name or f"fetch_name_{column}" for column, name in enumerate(wished)]
     assembly = _Assembly([*inputs, *fetched], {name for name, _ in weights.values()})
     for node, name in zip(graph.inputs, inputs, strict=False):
         assembly.names[node] = assembly.declare(name, node.spec)
@@ -89,23 +87,15 @@ class _Assembly:
         self.operators.append(operator)
 
     def copy(self, node: Node, name: str) -> None:
-        operator = Operator("assign", {"X": [self.names[node]]}, {"Out": [name]})
-        if name.startswith(_SCALED):  # Paddle's jit.load goes by the name, and expects this.
-            operator.type = "scale"
-            operator.attributes = {"scale": 1.0, "bias": 0.0, "bias_after_scale": True}
-        self.declare(name, node.spec)
-        self.operators.append(operator)
+        """Not the `scale` that Paddle writes: its predictor fuses that despite other readers."""
+        copy = {"Out": [self.declare(name, node.spec)]}
+        self.operators.append(Operator("assign", {"X": [self.names[node]]}, copy))
 
     def _fresh(self, stem: str) -> str:
         while (name := f"{stem}_{self._counts[stem]}.tmp_0") in self._reserved:
             self._counts[stem] += 1
         self._reserved.add(name)
         return name
-
-
-def _default_name(node: Node, column: int) -> str:
-    scalable = node.spec.dtype not in (boolean, bfloat16)
-    return f"{_SCALED if scalable else 'save_infer_model/assign_'}{column}.tmp_0"
 
 
 def _stored(value: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sampan.core.dtype import DType, float64, int64
+from sampan.core.dtype import DType, float32, int64
 from sampan.core.op import Op
 from sampan.core.size import Dim, Shape, Size
 from sampan.core.spec import Spec
@@ -99,11 +99,11 @@ def sizes(attribute: str, slot: str, dims: Sequence[Dim]) -> dict[str, Any]:
 
 
 def fenced(x: Tensor) -> Tensor:
-    """x, copied if it is float64 so that the operators on either side are not fused.
+    """x, copied unless it is float32, so that the operators on either side are not fused.
 
-    Paddle's predictor would make one oneDNN operator of them, which has no such kernel.
+    Paddle's predictor would make one oneDNN operator of them, which has no other kernel.
     """
-    return call("assign", x.spec, X=x) if x.dtype is float64 else x
+    return x if x.dtype is float32 else call("assign", x.spec, X=x)
 
 
 def declared(dims: Sequence[Dim]) -> tuple[int, ...]:

@@ -56,6 +56,10 @@ def log_softmax(op: LogSoftmax, result: Spec, x: Tensor) -> Tensor:
 
 @rule(LayerNorm)
 def layer_norm(op: LayerNorm, result: Spec, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if not 0 <= op.epsilon < 1e-3:  # Paddle's operator takes no other.
+        centred = x - x.mean(-1, keepdim=True)
+        variance = (centred * centred).mean(-1, keepdim=True)
+        return centred / (variance + op.epsilon).sqrt() * weight + bias
     x = x.unsqueeze(0) if x.ndim == 1 else x
     statistic = Spec(x.spec.shape[:-1], x.dtype)
     normal = call(
