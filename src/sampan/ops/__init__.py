@@ -14,6 +14,7 @@ from sampan.ops.products import *
 from sampan.ops.random import *
 from sampan.ops.rearranging import *
 from sampan.ops.reductions import *
+from sampan.ops.reshaping import *
 from sampan.ops.rounding import *
 from sampan.ops.scaling import *
 from sampan.ops.scattering import *

@@ -1,6 +1,5 @@
 """Ops that rearrange axes without moving data, and the functions spelt with them."""
 
-import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,13 +10,13 @@ from sampan.core.op import Gradients, View
 from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, example, identical, is_negative, product, same_shape
 from sampan.core.spec import Layout, Spec, broadcast
-from sampan.core.tensor import Tensor
-from sampan.ops.arguments import as_dim
+from sampan.core.tensor import Name, Tensor
+from sampan.ops.arguments import DimLike, DimsLike, as_dims, as_int, as_ints
 from sampan.ops.samples import Draw, Sample
 
 __all__ = ["expand", "flatten", "moveaxis", "reshape", "squeeze", "transpose", "unsqueeze"]
 
-Axes = int | Sequence[int]
+Axes = DimsLike
 
 
 @op
@@ -66,7 +65,7 @@ class Transpose(View):
         return x.transpose(self.order)
 
     def gradient(self, grad: Tensor, *_: Tensor) -> Gradients:
-        return [transpose(grad, np.argsort(self.order).tolist())]
+        return [Transpose(tuple(map(self.order.index, range(grad.ndim))))(grad)]
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -99,71 +98,113 @@ class Expand(View):
         yield cls((2, 3, 17)), draw(3, 1)
 
 
-def axis_of(axis: int, rank: int) -> int:
-    """`axis` counted from the front."""
-    if not -max(rank, 1) <= operator.index(axis) < max(rank, 1):
+def axis_of(axis: DimLike, rank: int) -> int:
+    """`axis` counted from the front. A tensor with no axes is taken to have one."""
+    axis, count = axis if type(axis) is int else as_int(axis), rank or 1
+    if not -count <= axis < count:
         raise ShapeError(
             f"{caller_location()}: there is no axis {axis} among {rank}. "
-            f"Use one from {-rank} to {rank - 1}."
+            f"Use one from {-count} to {count - 1}."
         )
-    return int(axis) % max(rank, 1)
+    return axis % count
 
 
 def axes_of(axes: Axes, rank: int) -> list[int]:
-    return [axis_of(axis, rank) for axis in (axes if isinstance(axes, Sequence) else [axes])]
+    return [axis_of(axis, rank) for axis in as_ints(axes)]
 
 
-def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
+def along(shape: Sequence[Dim], axis: int, *dims: Dim) -> Shape:
+    """`shape` with `dims` in the place of one axis."""
+    return (*shape[:axis], *dims, *shape[axis + 1 :])
+
+
+def listed(first: DimsLike, more: Sequence[DimLike]) -> Shape:
+    """Sizes given in a list, or one after another."""
+    return as_dims(first) + as_dims(more) if more else as_dims(first)
+
+
+def resolved(shape: Shape, count: Dim) -> Shape:
+    """`shape` with its -1, if it has one, replaced by the size that gives `count` elements."""
+    free = [axis for axis, dim in enumerate(shape) if _is_negative(dim)]
+    if not free:
+        return shape
+    known = product(along(shape, free[0]))
+    if len(free) > 1 or shape[free[0]] != -1 or not example(known):
+        raise ShapeError(
+            f"{caller_location()}: the shape {list(shape)} cannot be worked out. "
+            "One size may be -1, if the others are positive."
+        )
+    return along(shape, free[0], count // known)
+
+
+def _is_negative(dim: Dim) -> bool:
+    return dim < 0 if type(dim) is int else is_negative(dim)
+
+
+def reshape(x: Tensor, shape: DimsLike, *more: DimLike, name: Name = None) -> Tensor:
     """One size may be -1, for what is left; a size of 0 copies that axis of `x`."""
-    dims = [as_dim(dim) for dim in shape]
-    dims = [x.shape[i] if identical(d, 0) and i < x.ndim else d for i, d in enumerate(dims)]
-    free = [axis for axis, dim in enumerate(dims) if is_negative(dim)]
-    known = product(dim for axis, dim in enumerate(dims) if axis not in free)
-    if free:
-        if len(free) > 1 or dims[free[0]] != -1 or not example(known):
-            raise ShapeError(
-                f"{caller_location()}: reshape cannot work out {dims}. "
-                "One size may be -1, if the others are positive."
-            )
-        dims[free[0]] = product(x.shape) // known
-    return Reshape(tuple(dims))(x)
+    old, dims = x.spec.shape, listed(shape, more)
+    if any(type(dim) is int and not dim for dim in dims) and (example(product(old)) or -1 in dims):
+        dims = tuple(old[i] if identical(d, 0) and i < len(old) else d for i, d in enumerate(dims))
+    return Reshape(resolved(dims, product(old)))(x)
 
 
-def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
-    return Transpose(tuple(axes_of(perm, x.ndim)))(x)
+def transpose(x: Tensor, perm: Axes, *other: DimLike, name: Name = None) -> Tensor:
+    """The axes in the order of `perm`. Given two axes instead, it swaps them."""
+    order = axes_of(listed(perm, other), x.ndim)
+    if len(other) == 1:
+        first, second = order
+        order = [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)]
+    return Transpose(tuple(order))(x)
 
 
-def moveaxis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
+def moveaxis(x: Tensor, source: Axes, destination: Axes, name: Name = None) -> Tensor:
     sources, destinations = axes_of(source, x.ndim), axes_of(destination, x.ndim)
+    if not len(sources) == len(destinations) == len(set(sources)) == len(set(destinations)):
+        raise ShapeError(
+            f"{caller_location()}: moveaxis cannot move {sources} to {destinations}. "
+            "Give each axis a place of its own."
+        )
+    if sources == destinations:
+        return x
     order = [axis for axis in range(x.ndim) if axis not in sources]
     for place, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(place, axis)
-    return x if order == list(range(x.ndim)) else Transpose(tuple(order))(x)
+    return Transpose(tuple(order))(x)
 
 
-def expand(x: Tensor, shape: Sequence[Dim]) -> Tensor:
+def expand(x: Tensor, shape: DimsLike, *more: DimLike, name: Name = None) -> Tensor:
     """A size of -1 keeps that axis of `x`."""
-    old = [1] * (len(shape) - x.ndim) + x.shape
-    dims = tuple(old[i] if identical(d, -1) else d for i, d in enumerate(map(as_dim, shape)))
-    if any(map(is_negative, dims)):
-        raise ShapeError(f"{caller_location()}: expand's sizes must be -1 or more, not {dims}.")
-    return x if same_shape(dims, x.shape) else Expand(dims)(x)
+    dims = listed(shape, more)
+    if any(map(_is_negative, dims)):
+        old = [1] * (len(dims) - x.ndim) + x.shape
+        dims = tuple(old[i] if identical(dim, -1) else dim for i, dim in enumerate(dims))
+        if any(map(_is_negative, dims)):
+            raise ShapeError(f"{caller_location()}: expand's sizes must be -1 or more, not {dims}.")
+    return expanded(x, dims)
 
 
-def unsqueeze(x: Tensor, axis: Axes) -> Tensor:
+def expanded(x: Tensor, shape: Shape) -> Tensor:
+    return x if same_shape(shape, x.spec.shape) else Expand(shape)(x)
+
+
+def unsqueeze(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
+    """Each axis is counted in the shape that those before it leave."""
     shape = x.shape
-    for each in axis if isinstance(axis, Sequence) else [axis]:
+    for each in (axis,) if type(axis) is int else as_ints(axis):
         shape.insert(axis_of(each, len(shape) + 1), 1)
     return Reshape(tuple(shape))(x)
 
 
-def squeeze(x: Tensor, axis: Axes | None = None) -> Tensor:
-    axes = range(x.ndim) if axis is None else axes_of(axis, x.ndim)
-    return Reshape(tuple(d for i, d in enumerate(x.shape) if i not in axes or d != 1))(x)
+def squeeze(x: Tensor, axis: Axes | None = None, name: Name = None) -> Tensor:
+    """Drops those of the axes that have size 1, and keeps the others."""
+    axes = (axis is not None and axes_of(axis, x.ndim)) or range(x.ndim)
+    return Reshape(tuple(d for i, d in enumerate(x.spec.shape) if i not in axes or d != 1))(x)
 
 
-def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
-    start, stop = axis_of(start_axis, x.ndim), axis_of(stop_axis, x.ndim) + 1
+def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: Name = None) -> Tensor:
+    shape = x.spec.shape
+    start, stop = axis_of(start_axis, len(shape)), axis_of(stop_axis, len(shape)) + 1
     if start >= stop:
         raise ShapeError(f"{caller_location()}: flatten's start_axis comes after its stop_axis.")
-    return Reshape((*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:]))(x)
+    return Reshape((*shape[:start], product(shape[start:stop]), *shape[stop:]))(x)
