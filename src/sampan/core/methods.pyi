@@ -6,74 +6,116 @@ import sampan.core.autograd
 import sampan.core.tensor
 import sampan.ops.activations
 import sampan.ops.arithmetic
+import sampan.ops.bitwise
 import sampan.ops.creation
 import sampan.ops.elementwise
+import sampan.ops.exponentials
 import sampan.ops.in_place
 import sampan.ops.indexing
 import sampan.ops.inspection
 import sampan.ops.logic
 import sampan.ops.methods
 import sampan.ops.products
+import sampan.ops.random
 import sampan.ops.rearranging
 import sampan.ops.reductions
 import sampan.ops.reshaping
+import sampan.ops.rounding
 import sampan.ops.scaling
+import sampan.ops.scans
 import sampan.ops.scattering
 import sampan.ops.selecting
 import sampan.ops.slicing
 import sampan.ops.subscripts
+import sampan.ops.trigonometry
 import sampan.ops.views
 
 class TensorMethods:
     __abs__ = sampan.ops.arithmetic.abs
     __add__ = sampan.ops.arithmetic.add
-    __and__ = sampan.ops.logic.bitwise_and
+    __and__ = sampan.ops.bitwise.bitwise_and
     __eq__ = sampan.ops.logic.equal
     __floordiv__ = sampan.ops.arithmetic.floor_divide
     __ge__ = sampan.ops.logic.greater_equal
     __getitem__ = sampan.ops.subscripts.getitem
     __gt__ = sampan.ops.logic.greater_than
-    __invert__ = sampan.ops.logic.bitwise_not
+    __invert__ = sampan.ops.bitwise.bitwise_not
     __le__ = sampan.ops.logic.less_equal
+    __lshift__ = sampan.ops.bitwise.bitwise_left_shift
     __lt__ = sampan.ops.logic.less_than
     __matmul__ = sampan.ops.products.matmul
+    __mod__ = sampan.ops.rounding.remainder
     __mul__ = sampan.ops.arithmetic.multiply
     __ne__ = sampan.ops.logic.not_equal
     __neg__ = sampan.ops.arithmetic.neg
-    __or__ = sampan.ops.logic.bitwise_or
+    __or__ = sampan.ops.bitwise.bitwise_or
+    __pos__ = sampan.ops.arithmetic.positive
     __pow__ = sampan.ops.arithmetic.pow
     def __radd__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __rand__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __rfloordiv__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
+    def __rlshift__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __rmatmul__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
+    def __rmod__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __rmul__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __ror__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __rpow__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
+    def __rrshift__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
+    __rshift__ = sampan.ops.bitwise.bitwise_right_shift
     def __rsub__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     def __rtruediv__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
+    def __rxor__(self, other: sampan.ops.elementwise.Operand) -> sampan.core.tensor.Tensor: ...
     __setitem__ = sampan.ops.subscripts.setitem
     __sub__ = sampan.ops.arithmetic.subtract
     __truediv__ = sampan.ops.arithmetic.divide
+    __xor__ = sampan.ops.bitwise.bitwise_xor
     abs = sampan.ops.arithmetic.abs
     abs_ = sampan.ops.arithmetic.abs
+    acos = sampan.ops.trigonometry.acos
+    acos_ = sampan.ops.trigonometry.acos
+    acosh = sampan.ops.trigonometry.acosh
     add = sampan.ops.arithmetic.add
     add_ = sampan.ops.arithmetic.add
+    all = sampan.ops.reductions.all
+    allclose = sampan.ops.logic.allclose
+    amax = sampan.ops.reductions.max
+    amin = sampan.ops.reductions.min
+    any = sampan.ops.reductions.any
+    argmax = sampan.ops.reductions.argmax
+    argmin = sampan.ops.reductions.argmin
     argwhere = sampan.ops.selecting.argwhere
+    asin = sampan.ops.trigonometry.asin
+    asin_ = sampan.ops.trigonometry.asin
+    asinh = sampan.ops.trigonometry.asinh
     astype = sampan.ops.elementwise.cast
+    atan = sampan.ops.trigonometry.atan
+    atan2 = sampan.ops.trigonometry.atan2
+    atan_ = sampan.ops.trigonometry.atan
+    atanh = sampan.ops.trigonometry.atanh
     atleast_1d = sampan.ops.reshaping.atleast_1d
     atleast_2d = sampan.ops.reshaping.atleast_2d
     atleast_3d = sampan.ops.reshaping.atleast_3d
     backward = sampan.core.autograd.backward
-    bitwise_and = sampan.ops.logic.bitwise_and
-    bitwise_and_ = sampan.ops.logic.bitwise_and
-    bitwise_not = sampan.ops.logic.bitwise_not
-    bitwise_not_ = sampan.ops.logic.bitwise_not
-    bitwise_or = sampan.ops.logic.bitwise_or
-    bitwise_or_ = sampan.ops.logic.bitwise_or
+    bernoulli = sampan.ops.random.bernoulli
+    bernoulli_ = sampan.ops.random.bernoulli_
+    bitwise_and = sampan.ops.bitwise.bitwise_and
+    bitwise_and_ = sampan.ops.bitwise.bitwise_and
+    bitwise_invert = sampan.ops.bitwise.bitwise_not
+    bitwise_left_shift = sampan.ops.bitwise.bitwise_left_shift
+    bitwise_not = sampan.ops.bitwise.bitwise_not
+    bitwise_not_ = sampan.ops.bitwise.bitwise_not
+    bitwise_or = sampan.ops.bitwise.bitwise_or
+    bitwise_or_ = sampan.ops.bitwise.bitwise_or
+    bitwise_right_shift = sampan.ops.bitwise.bitwise_right_shift
+    bitwise_xor = sampan.ops.bitwise.bitwise_xor
+    bitwise_xor_ = sampan.ops.bitwise.bitwise_xor
     broadcast_to = sampan.ops.views.expand
     cast = sampan.ops.elementwise.cast
     cast_ = sampan.ops.elementwise.cast
+    ceil = sampan.ops.rounding.ceil
+    ceil_ = sampan.ops.rounding.ceil
     chunk = sampan.ops.slicing.chunk
+    clamp = sampan.ops.arithmetic.clip
     clear_grad = sampan.ops.in_place.clear_gradient
     clear_gradient = sampan.ops.in_place.clear_gradient
     clip = sampan.ops.arithmetic.clip
@@ -81,40 +123,67 @@ class TensorMethods:
     clone = sampan.ops.elementwise.clone
     contiguous = sampan.ops.inspection.contiguous
     copy_ = sampan.ops.in_place.copy_
+    copysign = sampan.ops.rounding.copysign
+    cos = sampan.ops.trigonometry.cos
+    cos_ = sampan.ops.trigonometry.cos
+    cosh = sampan.ops.trigonometry.cosh
+    cosh_ = sampan.ops.trigonometry.cosh
+    count_nonzero = sampan.ops.reductions.count_nonzero
     cpu = sampan.ops.inspection.cpu
     crop = sampan.ops.reshaping.crop
     cuda = sampan.ops.inspection.cuda
-    cumsum = sampan.ops.reductions.cumsum
-    cumsum_ = sampan.ops.reductions.cumsum
+    cummax = sampan.ops.scans.cummax
+    cummin = sampan.ops.scans.cummin
+    cumprod = sampan.ops.scans.cumprod
+    cumprod_ = sampan.ops.scans.cumprod
+    cumsum = sampan.ops.scans.cumsum
+    cumsum_ = sampan.ops.scans.cumsum
+    deg2rad = sampan.ops.trigonometry.deg2rad
     diag_embed = sampan.ops.rearranging.diag_embed
     diagonal = sampan.ops.rearranging.diagonal
     diagonal_scatter = sampan.ops.rearranging.diagonal_scatter
+    diff = sampan.ops.scans.diff
     dim = sampan.ops.inspection.dim
+    div = sampan.ops.arithmetic.divide
     divide = sampan.ops.arithmetic.divide
     divide_ = sampan.ops.arithmetic.divide
     dsplit = sampan.ops.reshaping.dsplit
     element_size = sampan.ops.inspection.element_size
+    empty_like = sampan.ops.creation.zeros_like
     equal = sampan.ops.logic.equal
+    equal_all = sampan.ops.logic.equal_all
     erf = sampan.ops.activations.erf
     erf_ = sampan.ops.activations.erf
     exp = sampan.ops.activations.exp
     exp_ = sampan.ops.activations.exp
     expand = sampan.ops.views.expand
     expand_as = sampan.ops.reshaping.expand_as
+    expm1 = sampan.ops.exponentials.expm1
+    expm1_ = sampan.ops.exponentials.expm1
+    exponential_ = sampan.ops.random.exponential_
     fill_ = sampan.ops.in_place.fill_
     fill_diagonal = sampan.ops.rearranging.fill_diagonal
     flatten = sampan.ops.views.flatten
     flatten_ = sampan.ops.views.flatten
     flip = sampan.ops.rearranging.flip
+    floor = sampan.ops.rounding.floor
+    floor_ = sampan.ops.rounding.floor
     floor_divide = sampan.ops.arithmetic.floor_divide
     floor_divide_ = sampan.ops.arithmetic.floor_divide
+    floor_mod = sampan.ops.rounding.remainder
+    fmax = sampan.ops.arithmetic.fmax
+    fmin = sampan.ops.arithmetic.fmin
+    frac = sampan.ops.rounding.frac
+    frac_ = sampan.ops.rounding.frac
     full_like = sampan.ops.creation.full_like
     gather = sampan.ops.indexing.gather
     gather_nd = sampan.ops.selecting.gather_nd
     gradient = sampan.ops.inspection.gradient
     greater_equal = sampan.ops.logic.greater_equal
     greater_than = sampan.ops.logic.greater_than
+    heaviside = sampan.ops.rounding.heaviside
     hsplit = sampan.ops.reshaping.hsplit
+    hypot = sampan.ops.trigonometry.hypot
     index_add = sampan.ops.scattering.index_add
     index_add_ = sampan.ops.scattering.index_add
     index_fill = sampan.ops.scattering.index_fill
@@ -127,13 +196,34 @@ class TensorMethods:
     is_empty = sampan.ops.inspection.is_empty
     is_floating_point = sampan.ops.inspection.is_floating_point
     is_integer = sampan.ops.inspection.is_integer
+    isclose = sampan.ops.logic.isclose
+    isfinite = sampan.ops.logic.isfinite
+    isinf = sampan.ops.logic.isinf
+    isnan = sampan.ops.logic.isnan
+    isneginf = sampan.ops.logic.isneginf
+    isposinf = sampan.ops.logic.isposinf
+    ldexp = sampan.ops.exponentials.ldexp
+    lerp = sampan.ops.arithmetic.lerp
+    lerp_ = sampan.ops.arithmetic.lerp
+    less = sampan.ops.logic.less_than
     less_equal = sampan.ops.logic.less_equal
     less_than = sampan.ops.logic.less_than
     log = sampan.ops.activations.log
+    log10 = sampan.ops.exponentials.log10
+    log10_ = sampan.ops.exponentials.log10
+    log1p = sampan.ops.exponentials.log1p
+    log1p_ = sampan.ops.exponentials.log1p
+    log2 = sampan.ops.exponentials.log2
+    log2_ = sampan.ops.exponentials.log2
     log_ = sampan.ops.activations.log
+    logaddexp = sampan.ops.exponentials.logaddexp
+    logcumsumexp = sampan.ops.scans.logcumsumexp
     logical_and = sampan.ops.logic.logical_and
     logical_not = sampan.ops.logic.logical_not
     logical_or = sampan.ops.logic.logical_or
+    logical_xor = sampan.ops.logic.logical_xor
+    logit = sampan.ops.exponentials.logit
+    logsumexp = sampan.ops.reductions.logsumexp
     masked_fill = sampan.ops.elementwise.masked_fill
     masked_fill_ = sampan.ops.elementwise.masked_fill
     masked_scatter = sampan.ops.scattering.masked_scatter
@@ -143,27 +233,46 @@ class TensorMethods:
     max = sampan.ops.reductions.max
     maximum = sampan.ops.arithmetic.maximum
     mean = sampan.ops.reductions.mean
+    min = sampan.ops.reductions.min
     minimum = sampan.ops.arithmetic.minimum
+    mod = sampan.ops.rounding.remainder
+    mod_ = sampan.ops.rounding.remainder
     moveaxis = sampan.ops.views.moveaxis
+    mul = sampan.ops.arithmetic.multiply
+    multinomial = sampan.ops.random.multinomial
     multiply = sampan.ops.arithmetic.multiply
     multiply_ = sampan.ops.arithmetic.multiply
+    nan_to_num = sampan.ops.logic.nan_to_num
+    nan_to_num_ = sampan.ops.logic.nan_to_num
     narrow = sampan.ops.reshaping.narrow
     ndimension = sampan.ops.inspection.ndimension
     neg = sampan.ops.arithmetic.neg
     neg_ = sampan.ops.arithmetic.neg
+    negative = sampan.ops.arithmetic.neg
     new_full = sampan.ops.creation.new_full
     nonzero = sampan.ops.selecting.nonzero
+    normal_ = sampan.ops.random.normal_
     not_equal = sampan.ops.logic.not_equal
     numel = sampan.ops.inspection.numel
     ones_like = sampan.ops.creation.ones_like
     permute = sampan.ops.reshaping.permute
+    positive = sampan.ops.arithmetic.positive
     pow = sampan.ops.arithmetic.pow
     pow_ = sampan.ops.arithmetic.pow
+    prod = sampan.ops.reductions.prod
     put_along_axis = sampan.ops.scattering.put_along_axis
     put_along_axis_ = sampan.ops.scattering.put_along_axis
+    rad2deg = sampan.ops.trigonometry.rad2deg
+    rand_like = sampan.ops.random.rand_like
+    randint_like = sampan.ops.random.randint_like
+    randn_like = sampan.ops.random.randn_like
     rank = sampan.ops.inspection.rank
     ravel = sampan.ops.reshaping.ravel
+    reciprocal = sampan.ops.arithmetic.reciprocal
+    reciprocal_ = sampan.ops.arithmetic.reciprocal
     register_hook = sampan.core.autograd.register_hook
+    remainder = sampan.ops.rounding.remainder
+    remainder_ = sampan.ops.rounding.remainder
     repeat_interleave = sampan.ops.rearranging.repeat_interleave
     reshape = sampan.ops.views.reshape
     reshape_ = sampan.ops.views.reshape
@@ -171,6 +280,8 @@ class TensorMethods:
     reverse = sampan.ops.rearranging.reverse
     roll = sampan.ops.rearranging.roll
     rot90 = sampan.ops.rearranging.rot90
+    round = sampan.ops.rounding.round
+    round_ = sampan.ops.rounding.round
     rsqrt = sampan.ops.arithmetic.rsqrt
     rsqrt_ = sampan.ops.arithmetic.rsqrt
     scale = sampan.ops.scaling.scale
@@ -181,8 +292,16 @@ class TensorMethods:
     scatter_nd = sampan.ops.scattering.scatter_nd
     scatter_nd_add = sampan.ops.scattering.scatter_nd_add
     select_scatter = sampan.ops.scattering.select_scatter
+    sgn = sampan.ops.rounding.sign
     sigmoid = sampan.ops.activations.sigmoid
     sigmoid_ = sampan.ops.activations.sigmoid
+    sign = sampan.ops.rounding.sign
+    signbit = sampan.ops.rounding.signbit
+    sin = sampan.ops.trigonometry.sin
+    sin_ = sampan.ops.trigonometry.sin
+    sinc = sampan.ops.trigonometry.sinc
+    sinh = sampan.ops.trigonometry.sinh
+    sinh_ = sampan.ops.trigonometry.sinh
     slice = sampan.ops.slicing.slice
     slice_scatter = sampan.ops.scattering.slice_scatter
     split = sampan.ops.slicing.split
@@ -192,7 +311,9 @@ class TensorMethods:
     square_ = sampan.ops.arithmetic.square
     squeeze = sampan.ops.views.squeeze
     squeeze_ = sampan.ops.views.squeeze
+    stanh = sampan.ops.exponentials.stanh
     strided_slice = sampan.ops.slicing.strided_slice
+    sub = sampan.ops.arithmetic.subtract
     subtract = sampan.ops.arithmetic.subtract
     subtract_ = sampan.ops.arithmetic.subtract
     sum = sampan.ops.reductions.sum
@@ -201,6 +322,8 @@ class TensorMethods:
     t_ = sampan.ops.reshaping.t
     take = sampan.ops.selecting.take
     take_along_axis = sampan.ops.selecting.take_along_axis
+    tan = sampan.ops.trigonometry.tan
+    tan_ = sampan.ops.trigonometry.tan
     tanh = sampan.ops.activations.tanh
     tanh_ = sampan.ops.activations.tanh
     tensor_split = sampan.ops.reshaping.tensor_split
@@ -208,9 +331,13 @@ class TensorMethods:
     to = sampan.ops.inspection.to
     transpose = sampan.ops.views.transpose
     transpose_ = sampan.ops.views.transpose
+    true_divide = sampan.ops.arithmetic.divide
+    trunc = sampan.ops.rounding.trunc
+    trunc_ = sampan.ops.rounding.trunc
     unbind = sampan.ops.slicing.unbind
     unflatten = sampan.ops.reshaping.unflatten
     unfold = sampan.ops.rearranging.unfold
+    uniform_ = sampan.ops.random.uniform_
     unsqueeze = sampan.ops.views.unsqueeze
     unsqueeze_ = sampan.ops.views.unsqueeze
     unstack = sampan.ops.slicing.unstack

@@ -7,7 +7,17 @@ from sampan.kernels import functions, halves, values
 from sampan.kernels.loops import require
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Value, call, select
-from sampan.ops import activations, arithmetic, checks, elementwise, logic
+from sampan.ops import (
+    activations,
+    arithmetic,
+    bitwise,
+    checks,
+    elementwise,
+    exponentials,
+    logic,
+    rounding,
+    trigonometry,
+)
 from sampan.ops.activations import GELU_CUBIC, GELU_LINEAR, SQRT_HALF
 
 for _declaration, _function in {
@@ -45,12 +55,66 @@ def cast(op: elementwise.Cast, x: Value) -> Value:
 
 @kernel(arithmetic.FloorDivide)
 def floor_divide(op: arithmetic.FloorDivide, x: Value, y: Value) -> Value:
+    if x.dtype.is_float:
+        # x / y may round up to a whole number. Less its exact remainder, x divides evenly.
+        rest = call("fmod", x, y)
+        whole = call("roundeven", (x - rest) / y)
+        return select(y == 0, x / y, select(_opposed(rest, y), whole - 1, whole))
     if x.dtype.kind == "unsigned":
         return select(y == 0, 0, x // select(y == 0, 1, y))
     # Hardware traps on 0, and on -1 under the least integer.
     traps = (y == 0) | (y == -1)
     quotient = select(traps, x * y, x // select(traps, 1, y))
     return select(~traps & (quotient * y != x) & ((x ^ y) < 0), quotient - 1, quotient)
+
+
+def _opposed(rest: Value, y: Value) -> Value:
+    return (rest != 0) & ((rest < 0) ^ (y < 0))
+
+
+@kernel(rounding.Remainder)
+def remainder(op: rounding.Remainder, x: Value, y: Value) -> Value:
+    if x.dtype.is_float:
+        rest = call("fmod", x, y)
+    else:  # Where hardware would trap, the answer is that for 1.
+        rest = x % select((y == 0) | (y == -1) if x.dtype.kind == "signed" else y == 0, 1, y)
+    return select(_opposed(rest, y), rest + y, rest)
+
+
+@kernel(rounding.Round)
+def round_(op: rounding.Round, x: Value) -> Value:
+    return call("roundeven" if op.function == "round" else op.function, x)
+
+
+@kernel(arithmetic.Clip)
+def clip(op: arithmetic.Clip, x: Value, low: Value, high: Value) -> Value:
+    return values.at_most(values.at_least(x, low), high)
+
+
+@kernel(bitwise.Bitwise)
+def bitwise_(op: bitwise.Bitwise, x: Value, y: Value) -> Value:
+    if not op.function.endswith("shift"):
+        return call(op.function, x, y)
+    last = 8 * x.dtype.bytes - 1
+    inside = (y >= 0) & (y <= last)  # Hardware wraps other counts round.
+    count = select(inside, y, last)
+    if op.function == "left_shift":
+        return select(inside, x << count, 0)
+    return x >> count if x.dtype.kind == "signed" else select(inside, x >> count, 0)
+
+
+@kernel(exponentials.Elementary)
+def elementary(op: exponentials.Elementary, x: Value) -> Value:
+    if op.function == "expm1":
+        return functions.expm1(x)
+    if x.dtype is float32 and op.function == "log1p":
+        return select(x == math.inf, x, functions.log1p(x))
+    return call(op.function, x)
+
+
+@kernel(trigonometry.Atan2)
+def atan2(op: trigonometry.Atan2, rise: Value, run: Value) -> Value:
+    return call("atan2", rise, run)
 
 
 @kernel(arithmetic.Power)

@@ -69,6 +69,13 @@ def decay(x: Value) -> Value:
     return select(x < -87, 0, mantissa * _two_to(n))
 
 
+def expm1(x: Value) -> Value:
+    """exp(x) - 1. Near 0 that is exp's polynomial without its first term."""
+    if x.dtype is not float32:
+        return call("expm1", x)
+    return select(abs(x) < math.log(2) / 2, x * polynomial(x, EXP[1:]), exp(x) - 1)
+
+
 def log(x: Value) -> Value:
     if x.dtype is not float32:
         return call("log", x)

@@ -13,6 +13,7 @@ from sampan.ops.losses import *
 from sampan.ops.normalisation import *
 from sampan.ops.one_hot import *
 from sampan.ops.pooling import *
+from sampan.ops.rectifiers import *
 from sampan.ops.resampling import *
 
 publish(globals())

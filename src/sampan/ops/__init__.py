@@ -3,6 +3,7 @@
 from sampan.core.public import publish
 from sampan.ops import methods
 from sampan.ops.arithmetic import *
+from sampan.ops.bitwise import *
 from sampan.ops.contraction import *
 from sampan.ops.creation import *
 from sampan.ops.elementwise import *
@@ -17,6 +18,7 @@ from sampan.ops.reductions import *
 from sampan.ops.reshaping import *
 from sampan.ops.rounding import *
 from sampan.ops.scaling import *
+from sampan.ops.scans import *
 from sampan.ops.scattering import *
 from sampan.ops.searching import *
 from sampan.ops.selecting import *

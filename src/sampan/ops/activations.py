@@ -1,4 +1,4 @@
-"""Transcendental functions, activations, and the loss that is built like one."""
+"""The transcendental functions and activations that have polynomials or kernels of their own."""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray
+from sampan.core.errors import DataError, caller_location
 from sampan.core.op import Gradients
 from sampan.core.registry import op
-from sampan.core.tensor import Tensor
-from sampan.ops.elementwise import Domains, Elementwise, cast, where, widen
+from sampan.core.tensor import Name, Tensor
+from sampan.ops.elementwise import Domains, Elementwise, cast, floating, where, widen
+from sampan.ops.error_function import erf_of, erfc_of
 from sampan.ops.samples import Draw, Sample
 
 __all__ = ["gelu", "relu", "sigmoid", "tanh"]
@@ -19,9 +21,6 @@ SQRT_HALF = math.sqrt(0.5)
 # GELU's approximation is x * sigmoid(x * (a + b * x^2)), which is the usual tanh form rearranged.
 GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
 GELU_CUBIC = 0.044715 * GELU_LINEAR
-
-_erf = np.vectorize(math.erf, otypes=[np.float64])
-_erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 class Activation(Elementwise):
@@ -68,7 +67,7 @@ class Erf(Activation):
     retains_inputs = True
 
     def reference(self, x: HostArray) -> HostArray:
-        return np.asarray(_erf(x))
+        return erf_of(x)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
         return [grad * exp(-x * x) * (2 / math.sqrt(math.pi))]
@@ -108,7 +107,7 @@ class Gelu(Activation):
     def reference(self, x: HostArray) -> HostArray:
         if self.approximate:
             return x / (1 + np.exp(-x * (GELU_LINEAR + GELU_CUBIC * x * x)))
-        return np.asarray(0.5 * x * _erfc(-SQRT_HALF * x))
+        return 0.5 * x * erfc_of(-SQRT_HALF * x)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
         x = widen(x)
@@ -126,29 +125,31 @@ class Gelu(Activation):
         yield cls(approximate=True), draw(3, 17, low=-6, high=6)
 
 
-def exp(x: Tensor) -> Tensor:
-    return Exp()(x)
+def exp(x: Tensor, name: Name = None) -> Tensor:
+    return Exp()(floating(x))
 
 
-def log(x: Tensor) -> Tensor:
-    return Log()(x)
+def log(x: Tensor, name: Name = None) -> Tensor:
+    return Log()(floating(x))
 
 
-def tanh(x: Tensor) -> Tensor:
-    return Tanh()(x)
+def tanh(x: Tensor, name: Name = None) -> Tensor:
+    return Tanh()(floating(x))
 
 
-def erf(x: Tensor) -> Tensor:
-    return Erf()(x)
+def erf(x: Tensor, name: Name = None) -> Tensor:
+    return Erf()(floating(x))
 
 
-def sigmoid(x: Tensor) -> Tensor:
-    return Sigmoid()(x)
+def sigmoid(x: Tensor, name: Name = None) -> Tensor:
+    return Sigmoid()(floating(x))
 
 
-def relu(x: Tensor) -> Tensor:
+def relu(x: Tensor, name: Name = None) -> Tensor:
     return Relu()(x)
 
 
-def gelu(x: Tensor, approximate: bool = False) -> Tensor:
-    return Gelu(approximate)(x)
+def gelu(x: Tensor, approximate: bool | str = False, name: Name = None) -> Tensor:
+    if approximate not in (False, True, "none", "tanh"):
+        raise DataError(f"{caller_location()}: approximate is {approximate!r}. Use True or False.")
+    return Gelu(approximate in (True, "tanh"))(x)

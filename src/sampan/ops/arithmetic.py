@@ -1,30 +1,55 @@
 """Sums, products, powers and extremes, element by element."""
 
 import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sampan.core.dtype import FLOATS, INTEGERS, NUMBERS, HostArray, float16, float32
+from sampan.core.dtype import FLOATS, NUMBERS, DType, HostArray, boolean, float16, float64
+from sampan.core.errors import DataError, caller_location
 from sampan.core.op import Gradients
 from sampan.core.registry import op
-from sampan.core.tensor import Tensor
-from sampan.ops.elementwise import Binary, Elementwise, Operand, cast, promoted, where, widen
+from sampan.core.tensor import Name, Tensor
+from sampan.ops.elementwise import (
+    Binary,
+    Elementwise,
+    Operand,
+    cast,
+    floating,
+    ordered,
+    promoted,
+    rounds_once,
+    where,
+    widen,
+)
+from sampan.ops.samples import Draw, Sample
 
 __all__ = [
     "abs",
     "add",
+    "clamp",
     "clip",
+    "div",
     "divide",
     "floor_divide",
+    "fmax",
+    "fmin",
+    "lerp",
     "maximum",
     "minimum",
+    "mul",
     "multiply",
     "neg",
+    "negative",
+    "positive",
     "pow",
+    "reciprocal",
     "rsqrt",
     "sqrt",
     "square",
+    "sub",
     "subtract",
+    "true_divide",
 ]
 
 
@@ -77,12 +102,15 @@ class Divide(Binary):
 
 @op
 class FloorDivide(Binary):
-    """The quotient rounded down, and 0 where y is 0."""
+    """The quotient rounded down. Of integers, it is 0 where y is 0."""
 
-    dtypes = INTEGERS
+    dtypes = NUMBERS
 
     def reference(self, x: HostArray, y: HostArray) -> HostArray:
         return x // y
+
+    def gradient(self, grad: Tensor, *_: Tensor) -> Gradients:
+        return [grad.new_full(grad.shape, 0)] * 2
 
 
 @op
@@ -101,7 +129,7 @@ class Power(Binary):
 
 @op
 class Maximum(Binary):
-    """The greater of the two, or NaN if either is. A tie's gradient goes to y."""
+    """The greater of the two, or NaN if either is. A tie shares the gradient."""
 
     dtypes = NUMBERS
     retains_inputs = True
@@ -110,12 +138,12 @@ class Maximum(Binary):
         return np.maximum(x, y)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor, y: Tensor) -> Gradients:
-        return where(x > y, grad, 0), where(x > y, 0, grad)
+        return _to_greater(grad, x, y), _to_greater(grad, y, x)
 
 
 @op
 class Minimum(Binary):
-    """The lesser of the two, or NaN if either is. A tie's gradient goes to y."""
+    """The lesser of the two, or NaN if either is. A tie shares the gradient."""
 
     dtypes = NUMBERS
     retains_inputs = True
@@ -124,7 +152,38 @@ class Minimum(Binary):
         return np.minimum(x, y)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor, y: Tensor) -> Gradients:
-        return where(x < y, grad, 0), where(x < y, 0, grad)
+        return _to_greater(grad, y, x), _to_greater(grad, x, y)
+
+
+def _to_greater(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return where(x > y, grad, where(x == y, grad * 0.5, 0))
+
+
+@op
+class Clip(Elementwise):
+    """x, brought between two bounds. At a bound, x has a gradient only if the range is `closed`."""
+
+    closed: bool = True
+    dtypes = NUMBERS
+    retains_inputs = True
+
+    def reference(self, x: HostArray, low: HostArray, high: HostArray) -> HostArray:
+        return np.minimum(np.maximum(x, low), high)
+
+    def gradient(
+        self, grad: Tensor, result: Tensor, x: Tensor, low: Tensor, high: Tensor
+    ) -> Gradients:
+        inside = (x >= low) & (x <= high) if self.closed else (x > low) & (x < high)
+        return (
+            where(inside, grad, 0),
+            None if low.stop_gradient else where((x < low) & (low < high), grad, 0),
+            None if high.stop_gradient else where((x > high) | (low > high), grad, 0),
+        )
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), draw(3, 17), draw(low=-1, high=0), draw(low=0.1, high=1)
+        yield cls(closed=False), draw(3, 17), draw(17), draw(3, 1)
 
 
 @op
@@ -152,79 +211,150 @@ class Sqrt(Elementwise):
         return [grad * 0.5 / result]
 
 
-def add(x: Operand, y: Operand) -> Tensor:
-    return Add()(*promoted(x, y))
+def add(x: Operand, y: Operand, name: Name = None, *, alpha: float = 1) -> Tensor:
+    x, y = promoted(x, y if alpha == 1 else multiply(y, alpha))
+    return x | y if x.dtype is boolean else Add()(x, y)
 
 
-def subtract(x: Operand, y: Operand) -> Tensor:
-    return Subtract()(*promoted(x, y))
+def subtract(x: Operand, y: Operand, name: Name = None, *, alpha: float = 1) -> Tensor:
+    return Subtract()(*promoted(x, y if alpha == 1 else multiply(y, alpha)))
 
 
-def _outranges(x: Tensor, number: Operand) -> bool:
+def _outranges(x: Operand, number: Operand) -> bool:
     """Whether x is float16, and the number would become infinite or lose its digits in that."""
-    if x.dtype is not float16 or not isinstance(number, int | float):
-        return False
-    return not 2.0**-14 <= math.fabs(number) <= 65504
+    if isinstance(x, Tensor) and x.dtype is float16 and isinstance(number, int | float):
+        return not 2.0**-14 <= math.fabs(number) <= 65504
+    return False
 
 
-def multiply(x: Operand, y: Operand) -> Tensor:
-    for tensor, number in ((x, y), (y, x)):
-        if isinstance(tensor, Tensor) and _outranges(tensor, number):
-            return cast(widen(tensor) * number, float16)
-    return Multiply()(*promoted(x, y))
+def _each(function: Callable[[Tensor], Tensor], *operands: Operand) -> list[Operand]:
+    return [function(x) if isinstance(x, Tensor) else x for x in operands]
 
 
-def divide(x: Operand, y: Operand) -> Tensor:
-    if isinstance(x, Tensor) and _outranges(x, y):
-        return cast(widen(x) / y, float16)
-    if isinstance(y, Tensor) and _outranges(y, x):
-        return cast(divide(x, widen(y)), float16)
+def multiply(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    if _outranges(x, y) or _outranges(y, x):
+        return cast(Multiply()(*promoted(*_each(widen, x, y))), float16)
+    x, y = promoted(x, y)
+    return x & y if x.dtype is boolean else Multiply()(x, y)
+
+
+def divide(
+    x: Operand, y: Operand, name: Name = None, *, rounding_mode: str | None = None
+) -> Tensor:
+    if rounding_mode is not None:
+        return _divide_and_round(*ordered(x, y), rounding_mode)
+    if _outranges(x, y) or _outranges(y, x):
+        return cast(Divide()(*promoted(*_each(widen, x, y))), float16)
     if isinstance(x, Tensor) != isinstance(y, Tensor):  # The number may not fit an integer dtype.
-        x, y = (
-            cast(z, float32) if isinstance(z, Tensor) and not z.dtype.is_float else z
-            for z in (x, y)
-        )
-    return Divide()(*(z if z.dtype.is_float else cast(z, float32) for z in promoted(x, y)))
+        x, y = _each(floating, x, y)
+    return Divide()(*map(floating, promoted(x, y)))
 
 
-def floor_divide(x: Operand, y: Operand) -> Tensor:
-    return FloorDivide()(*promoted(x, y))
+def _divide_and_round(x: Tensor, y: Tensor, mode: str) -> Tensor:
+    if mode not in ("floor", "trunc"):
+        raise DataError(f"{caller_location()}: rounding_mode is {mode!r}. Use 'floor' or 'trunc'.")
+    down = floor_divide(x, y)
+    return down if mode == "floor" else where((down < 0) & (x % y != 0), down + 1, down)
 
 
-def pow(x: Operand, y: Operand) -> Tensor:
-    if isinstance(x, Tensor) and isinstance(y, int) and y in (2, 3):
-        return x * x if y == 2 else cast(square(widen(x)) * widen(x), x.dtype)
-    return Power()(*promoted(x, y))
+def floor_divide(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    return FloorDivide()(*ordered(x, y))
 
 
-def maximum(x: Operand, y: Operand) -> Tensor:
-    return Maximum()(*promoted(x, y))
+def pow(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    if isinstance(x, Tensor) and isinstance(y, int | float):
+        if isinstance(y, int) and y > 0 and not x.dtype.is_float:
+            return _repeated_product(x, y)
+        if y in (2, 3) and x.dtype.is_float:
+            return x * x if y == 2 else cast(_repeated_product(widen(x), 3), x.dtype)
+    x, y = promoted(x, y)
+    if x.dtype.is_float:
+        return Power()(x, y)
+    return cast(Power()(cast(x, float64), cast(y, float64)), x.dtype)
 
 
-def minimum(x: Operand, y: Operand) -> Tensor:
-    return Minimum()(*promoted(x, y))
+def _repeated_product(x: Tensor, count: int) -> Tensor:
+    if count == 1:
+        return x.clone()
+    even = square(x if count < 4 else _repeated_product(x, count // 2))
+    return even * x if count % 2 else even
 
 
-def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    x = x if min is None else maximum(x, min)
-    return x if max is None else minimum(x, max)
-
-
-def neg(x: Tensor) -> Tensor:
+def neg(x: Tensor, name: Name = None) -> Tensor:
     return x * -1
 
 
-def abs(x: Tensor) -> Tensor:
+def positive(x: Tensor) -> Tensor:
+    return x
+
+
+def abs(x: Tensor, name: Name = None) -> Tensor:
     return Abs()(x)
 
 
-def square(x: Tensor) -> Tensor:
+def square(x: Tensor, name: Name = None) -> Tensor:
     return x * x
 
 
-def sqrt(x: Tensor) -> Tensor:
-    return Sqrt()(x)
+def sqrt(x: Tensor, name: Name = None) -> Tensor:
+    return Sqrt()(floating(x))
 
 
-def rsqrt(x: Tensor) -> Tensor:
-    return cast(1 / sqrt(widen(x)), x.dtype)
+@rounds_once
+def rsqrt(x: Tensor, name: Name = None) -> Tensor:
+    return 1 / sqrt(x)
+
+
+def reciprocal(x: Tensor, name: Name = None) -> Tensor:
+    return 1 / x
+
+
+@rounds_once
+def lerp(x: Tensor, y: Tensor, weight: Operand, name: Name = None) -> Tensor:
+    return x + (y - x) * weight
+
+
+def maximum(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    return Maximum()(*ordered(x, y))
+
+
+def minimum(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    return Minimum()(*ordered(x, y))
+
+
+def fmax(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
+    """The greater of the two, or the one that is not NaN."""
+    return where((x >= y) | (y != y), x, y)
+
+
+def fmin(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
+    return where((x <= y) | (y != y), x, y)
+
+
+def clip(
+    x: Tensor, min: Operand | None = None, max: Operand | None = None, name: Name = None
+) -> Tensor:
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        raise DataError(f"{caller_location()}: clip's min, {min}, is above its max, {max}.")
+    if isinstance(min, float) or isinstance(max, float):
+        x = floating(x)
+    lowest, highest = limits(x.dtype)
+    return Clip()(x, _bound(x, min, lowest), _bound(x, max, highest))
+
+
+def limits(dtype: DType) -> tuple[float, float]:
+    if dtype.is_float:
+        return -math.inf, math.inf
+    return (0, 1) if dtype is boolean else (np.iinfo(dtype.host).min, np.iinfo(dtype.host).max)
+
+
+def _bound(x: Tensor, bound: Operand | None, default: float) -> Tensor:
+    if isinstance(bound, int):
+        lowest, highest = limits(x.dtype)
+        bound = min(max(bound, lowest), highest)
+    if isinstance(bound, Tensor):
+        return cast(bound.reshape([]) if bound.ndim > x.ndim else bound, x.dtype)
+    return cast(promoted(x, default if bound is None else bound)[1], x.dtype)
+
+
+clamp, div, true_divide, mul, sub, negative = clip, divide, divide, multiply, subtract, neg

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import field
+from functools import lru_cache
 
 import numpy as np
 
+from sampan.core.device import Device, current_device
 from sampan.core.dtype import (
     NUMBERS,
     DType,
     DTypeName,
     HostArray,
     as_dtype,
+    boolean,
+    default_dtype,
     float32,
+    float64,
     int64,
     uint64,
 )
@@ -22,11 +27,23 @@ from sampan.core.op import Form, Op
 from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, Size, is_negative
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor, shared_tensor
-from sampan.ops.arguments import as_dim
+from sampan.core.tensor import Name, Tensor, shared_tensor
+from sampan.ops.arguments import DimsLike, as_dims
 from sampan.ops.samples import SHAPES, Draw, Sample
 
-__all__ = ["arange", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "arange",
+    "empty",
+    "empty_like",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
+Number = float | Size | Tensor
 
 
 @op
@@ -146,66 +163,105 @@ class Uniform(Op):
 
 
 def scalar(value: float | Size, dtype: DType) -> Tensor:
+    """A number as a tensor. An integer that `dtype` cannot hold wraps round."""
     if isinstance(value, Size):
         return Extent(value, dtype)()
-    with np.errstate(over="ignore"):
-        rounded = np.asarray(value, dtype.host)
     # In a graph the number is a literal that rewrites can see. Eagerly it is data, so that each
     # new number does not compile a new kernel.
+    rounded = _rounded(value, dtype)
     return Full((), dtype, rounded.item())() if mode.capture else shared_tensor(rounded)
 
 
-def full(shape: Sequence[Dim], fill_value: float, dtype: DTypeName | None = None) -> Tensor:
-    dims = tuple(map(as_dim, shape))
+@np.errstate(all="ignore")
+def _rounded(value: float, dtype: DType) -> HostArray:
+    return np.asarray(value).astype(dtype.host)
+
+
+def constant(value: float | Size, dtype: DType) -> Tensor:
+    """A `scalar` that is only read, so that a loop can use the same one each time round."""
+    # Floating zeros are equal, whatever their signs.
+    if mode.capture or isinstance(value, Size) or (not value and math.copysign(1, value) < 0):
+        return scalar(value, dtype)
+    return _remembered(value, dtype, current_device())
+
+
+@lru_cache(maxsize=512, typed=True)
+def _remembered(value: float, dtype: DType, device: Device) -> Tensor:
+    return scalar(value, dtype)
+
+
+def as_shape(shape: DimsLike) -> Shape:
+    dims = as_dims(shape)
     if any(map(is_negative, dims)):
         raise ShapeError(f"{caller_location()}: the shape {list(dims)} has a negative size.")
-    chosen = as_dtype(dtype or ("bool" if isinstance(fill_value, bool) else float32))
-    if not isinstance(fill_value, Size):
-        fill_value = np.asarray(fill_value).astype(chosen.host).item()
+    return dims
+
+
+def full(
+    shape: DimsLike, fill_value: Number | str, dtype: DTypeName | None = None, name: Name = None
+) -> Tensor:
+    dims = as_shape(shape)
+    if dtype is None:
+        dtype = boolean if isinstance(fill_value, bool | np.bool_) else default_dtype()
+    dtype = as_dtype(dtype)
+    if isinstance(fill_value, Tensor):
+        return fill_value.detach().astype(dtype).reshape([]).expand(dims).clone()
+    number = float(fill_value) if isinstance(fill_value, str) else fill_value
+    if not isinstance(number, Size):
+        number = _rounded(number, dtype).item()
         if mode.capture:
-            return Full(dims, chosen, fill_value)()
-    return scalar(fill_value, chosen).expand(dims).clone()
+            return Full(dims, dtype, number)()
+    return constant(number, dtype).expand(dims).clone()
 
 
-def zeros(shape: Sequence[Dim], dtype: DTypeName | None = None) -> Tensor:
+def zeros(shape: DimsLike, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     return full(shape, 0, dtype)
 
 
-def ones(shape: Sequence[Dim], dtype: DTypeName | None = None) -> Tensor:
+def ones(shape: DimsLike, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     return full(shape, 1, dtype)
 
 
-def new_full(x: Tensor, shape: Sequence[Dim], fill_value: float) -> Tensor:
-    return full(shape, fill_value, x.dtype)
+def new_full(
+    x: Tensor, shape: DimsLike, fill_value: Number, dtype: DTypeName | None = None
+) -> Tensor:
+    return full(shape, fill_value, x.dtype if dtype is None else dtype)
 
 
-def full_like(x: Tensor, fill_value: float, dtype: DTypeName | None = None) -> Tensor:
-    return full(x.shape, fill_value, dtype or x.dtype)
+def full_like(
+    x: Tensor, fill_value: Number, dtype: DTypeName | None = None, name: Name = None
+) -> Tensor:
+    return new_full(x, x.shape, fill_value, dtype)
 
 
-def zeros_like(x: Tensor, dtype: DTypeName | None = None) -> Tensor:
+def zeros_like(x: Tensor, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     return full_like(x, 0, dtype)
 
 
-def ones_like(x: Tensor, dtype: DTypeName | None = None) -> Tensor:
+def ones_like(x: Tensor, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     return full_like(x, 1, dtype)
 
 
+# No result may depend on what memory held before.
+empty, empty_like = zeros, zeros_like
+
+
 def arange(
-    start: float | Size = 0,
-    end: float | Size | None = None,
-    step: float = 1,
+    start: Number = 0,
+    end: Number | None = None,
+    step: Number = 1,
     dtype: DTypeName | None = None,
+    name: Name = None,
 ) -> Tensor:
-    if end is None:
-        start, end = 0, start
-    if step == 0:
+    given = (0, start, step) if end is None else (start, end, step)
+    first, last, stride = (x.item() if isinstance(x, Tensor | np.generic) else x for x in given)
+    if stride == 0:
         raise ShapeError(f"{caller_location()}: arange never ends with a step of 0.")
-    fractional = any(isinstance(number, float) for number in (start, end, step))
-    span = end - start  # type: ignore[operator]
-    count = as_dim(span if step == 1 and not fractional else math.ceil(span / step))  # type: ignore[arg-type]
-    steps = Arange(count if count >= 0 else 0)()
-    steps = steps.astype("float64") if fractional else steps
-    if step != 1 or isinstance(start, Size) or start != 0:
-        steps = steps * step + start
-    return steps.astype(dtype or (float32 if fractional else int64))
+    fractional = any(isinstance(number, float) for number in (first, last, stride))
+    span, pace = (last - first, stride) if stride > 0 else (first - last, -stride)
+    count = math.ceil(span / pace) if fractional else (span + pace - 1) // pace
+    steps = Arange(0 if is_negative(count) else count)()
+    steps = steps.astype(float64) if fractional else steps
+    steps = steps if stride == 1 else steps * stride
+    steps = steps + first if isinstance(first, Size) or first else steps
+    return steps.astype((default_dtype() if fractional else int64) if dtype is None else dtype)

@@ -1,7 +1,8 @@
 """What all elementwise ops share: broadcasting, promotion of their operands, and casts."""
 
-from collections.abc import Iterator
-from typing import ClassVar
+import functools
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Concatenate, ParamSpec, overload
 
 import numpy as np
 
@@ -13,22 +14,24 @@ from sampan.core.dtype import (
     as_dtype,
     boolean,
     float32,
+    float64,
     int64,
     promote,
 )
-from sampan.core.errors import DTypeError, caller_location
+from sampan.core.errors import DataError, DTypeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
 from sampan.core.size import Size
 from sampan.core.spec import Spec, broadcast
-from sampan.core.tensor import Tensor, to_tensor
-from sampan.ops.creation import scalar
+from sampan.core.tensor import Name, Tensor, to_tensor
+from sampan.ops.creation import constant
 from sampan.ops.samples import SHAPES, Draw, Sample
 
 __all__ = ["cast", "clone", "masked_fill", "where"]
 
 Operand = Tensor | float | Size | HostArray
 Domains = tuple[tuple[float, float], ...]
+Rest = ParamSpec("Rest")
 
 
 class Elementwise(Op):
@@ -110,7 +113,7 @@ def cast(x: Tensor, dtype: DTypeName) -> Tensor:
     return x if x.dtype is dtype else Cast(dtype)(x)
 
 
-def clone(x: Tensor) -> Tensor:
+def clone(x: Tensor, name: Name = None) -> Tensor:
     return Cast(x.dtype)(x)
 
 
@@ -119,37 +122,90 @@ def widen(x: Tensor) -> Tensor:
     return cast(x, x.dtype.wide)
 
 
-def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+def floating(x: Tensor) -> Tensor:
+    """For functions of real numbers, which take integers as float32."""
+    return x if x.dtype.is_float else Cast(float32)(x)
+
+
+def rounds_once(
+    function: Callable[Concatenate[Tensor, Rest], Tensor],
+) -> Callable[Concatenate[Tensor, Rest], Tensor]:
+    """A composed function of real numbers, whose steps are taken in float32 at least."""
+
+    @functools.wraps(function)
+    def composed(x: Tensor, *args: Rest.args, **kwargs: Rest.kwargs) -> Tensor:
+        x = floating(x)
+        if x.dtype.wide is x.dtype:
+            return function(x, *args, **kwargs)
+        return cast(function(widen(x), *args, **kwargs), x.dtype)
+
+    return composed
+
+
+@overload
+def where(condition: Tensor, x: Operand, y: Operand, name: Name = None) -> Tensor: ...
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+def where(
+    condition: Tensor, x: Operand | None = None, y: Operand | None = None, name: Name = None
+) -> Tensor | tuple[Tensor, ...]:
+    """x where the condition holds and y elsewhere; given neither, the indices where it holds."""
+    if x is None and y is None:
+        return tuple(condition.nonzero(as_tuple=True))
+    if x is None or y is None:
+        raise DataError(f"{caller_location()}: where takes both of x and y, or neither.")
     return Where()(condition, *promoted(x, y))
 
 
-def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+def masked_fill(x: Tensor, mask: Tensor, value: Operand, name: Name = None) -> Tensor:
     filler = cast(value, x.dtype) if isinstance(value, Tensor) else x.new_full([], value)  # type: ignore[arg-type]
     return where(cast(mask, boolean), filler, x)
 
 
 def promoted(x: Operand, y: Operand) -> tuple[Tensor, Tensor]:
     """Two tensors of one dtype. A Python number takes the tensor's, if it is of that kind."""
-    x, y = (to_tensor(z) if isinstance(z, np.ndarray) else z for z in (x, y))
     if not isinstance(x, Tensor):
         if isinstance(y, Tensor):
-            second, first = promoted(y, x)
-            return first, second
-        x = scalar(x, _dtype_beside(boolean, x))
+            return promoted(y, x)[::-1]
+        if isinstance(x, np.ndarray | list | tuple):
+            return promoted(to_tensor(x), y)
+        x = constant(x, _dtype_beside(boolean, x))
+    dtype = x.dtype
     if not isinstance(y, Tensor):
-        dtype = _dtype_beside(x.dtype, y)
-        return cast(x, dtype), scalar(y, dtype)
-    if x.dtype is y.dtype:
+        if dtype.is_float and type(y) in (float, int):
+            return x, constant(y, dtype)  # type: ignore[arg-type]
+        if isinstance(y, np.ndarray | list | tuple):
+            return promoted(x, to_tensor(y))
+        dtype = _dtype_beside(dtype, y)
+        return cast(x, dtype), constant(y, dtype)
+    if y.dtype is dtype:
         return x, y
-    if x.ndim and y.ndim and not (x.dtype.is_float and y.dtype.is_float):
+    if x.ndim and y.ndim and not (dtype.is_float and y.dtype.is_float):
         raise DTypeError(
-            f"{caller_location()}: {x.dtype} and {y.dtype} tensors do not mix. "
+            f"{caller_location()}: {dtype.name} and {y.dtype.name} tensors do not mix. "
             "Cast one with `astype`."
         )
-    dtype = promote(x.dtype, y.dtype)
-    if x.dtype.kind == y.dtype.kind and bool(x.ndim) != bool(y.ndim):
-        dtype = x.dtype if x.ndim else y.dtype
+    if dtype.kind == y.dtype.kind and bool(x.ndim) != bool(y.ndim):
+        dtype = dtype if x.ndim else y.dtype
+    else:
+        dtype = promote(dtype, y.dtype)
     return cast(x, dtype), cast(y, dtype)
+
+
+def ordered(x: Operand, y: Operand) -> tuple[Tensor, Tensor]:
+    """`promoted`, for ops that an integer must not wrap round in: to uint8, -1 would be 255."""
+    if isinstance(y, Tensor):
+        return promoted(x, y) if isinstance(x, Tensor) else ordered(y, x)[::-1]
+    if isinstance(x, Tensor) and isinstance(y, int | np.integer) and not _holds(x.dtype, int(y)):
+        x = cast(x, int64 if x.dtype.bytes < 8 and _holds(int64, int(y)) else float64)
+    return promoted(x, y)
+
+
+def _holds(dtype: DType, number: int) -> bool:
+    if dtype.is_float or dtype is boolean:
+        return True
+    count = 1 << 8 * dtype.bytes
+    return 0 <= number + (count // 2 if dtype.kind == "signed" else 0) < count
 
 
 def _dtype_beside(dtype: DType, number: object) -> DType:

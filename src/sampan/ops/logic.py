@@ -1,29 +1,45 @@
 """Comparisons and Boolean algebra."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
-from sampan.core.dtype import HostArray, boolean
-from sampan.core.errors import DTypeError, caller_location
+import numpy as np
+
+from sampan.core.dtype import HostArray, bfloat16, boolean, float64
 from sampan.core.registry import op
+from sampan.core.size import Size
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
-from sampan.ops.elementwise import Binary, Operand, cast, promoted, where
+from sampan.core.tensor import Name, Tensor
+from sampan.ops.creation import full
+from sampan.ops.elementwise import Binary, Operand, cast, floating, ordered, promoted, where
 from sampan.ops.samples import Draw, Sample
 
 __all__ = [
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
+    "allclose",
     "equal",
+    "equal_all",
     "greater_equal",
     "greater_than",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "isneginf",
+    "isposinf",
+    "less",
     "less_equal",
     "less_than",
     "logical_and",
     "logical_not",
     "logical_or",
+    "logical_xor",
+    "nan_to_num",
     "not_equal",
 ]
+
+BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
+_COMPARABLE = (Tensor, int, float, Size, np.ndarray, np.number, np.bool_)
 
 
 class Comparison(Binary):
@@ -55,57 +71,118 @@ class LessEqual(Comparison):
         return x <= y
 
 
-def equal(x: Operand, y: Operand) -> Tensor:
-    return Equal()(*promoted(x, y))
+def equal(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    return Equal()(*ordered(x, y))
 
 
-def not_equal(x: Operand, y: Operand) -> Tensor:
+def not_equal(x: Operand, y: Operand, name: Name = None) -> Tensor:
     return logical_not(equal(x, y))
 
 
-def less_than(x: Operand, y: Operand) -> Tensor:
-    return Less()(*promoted(x, y))
+def less_than(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    return Less()(*ordered(x, y))
 
 
-def less_equal(x: Operand, y: Operand) -> Tensor:
-    return LessEqual()(*promoted(x, y))
+def less_equal(x: Operand, y: Operand, name: Name = None) -> Tensor:
+    return LessEqual()(*ordered(x, y))
 
 
-def greater_than(x: Operand, y: Operand) -> Tensor:
+def greater_than(x: Operand, y: Operand, name: Name = None) -> Tensor:
     return less_than(y, x)
 
 
-def greater_equal(x: Operand, y: Operand) -> Tensor:
+def greater_equal(x: Operand, y: Operand, name: Name = None) -> Tensor:
     return less_equal(y, x)
 
 
-def logical_not(x: Tensor) -> Tensor:
+less = less_than
+
+
+def equals(x: Tensor, other: Any) -> Any:
+    """`==`, which Python also asks of None, strings and whatever else shares a list with x."""
+    return equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+
+def differs(x: Tensor, other: Any) -> Any:
+    return not_equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+
+def logical_not(x: Tensor, name: Name = None) -> Tensor:
     return equal(cast(x, boolean), False)
 
 
-def logical_and(x: Tensor, y: Tensor) -> Tensor:
+def logical_and(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
     return where(cast(x, boolean), cast(y, boolean), False)
 
 
-def logical_or(x: Tensor, y: Tensor) -> Tensor:
+def logical_or(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
     return where(cast(x, boolean), True, cast(y, boolean))
 
 
-def bitwise_not(x: Tensor) -> Tensor:
-    return logical_not(*_booleans(x))
+def logical_xor(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
+    return not_equal(cast(x, boolean), cast(y, boolean))
 
 
-def bitwise_and(x: Tensor, y: Tensor) -> Tensor:
-    return logical_and(*_booleans(x, y))
+def isnan(x: Tensor, name: Name = None) -> Tensor:
+    return x != x
 
 
-def bitwise_or(x: Tensor, y: Tensor) -> Tensor:
-    return logical_or(*_booleans(x, y))
+def isinf(x: Tensor, name: Name = None) -> Tensor:
+    return abs(floating(x)) == math.inf
 
 
-def _booleans(*tensors: Tensor) -> tuple[Tensor, ...]:
-    if any(x.dtype is not boolean for x in tensors):
-        raise DTypeError(
-            f"{caller_location()}: ~, & and | take bool tensors. Compare or cast first."
-        )
-    return tensors
+def isfinite(x: Tensor, name: Name = None) -> Tensor:
+    return abs(floating(x)) < math.inf
+
+
+def isposinf(x: Tensor, name: Name = None) -> Tensor:
+    return x == math.inf
+
+
+def isneginf(x: Tensor, name: Name = None) -> Tensor:
+    return x == -math.inf
+
+
+def nan_to_num(
+    x: Tensor,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    name: Name = None,
+) -> Tensor:
+    """By default an infinity becomes the finite number nearest to it."""
+    if not x.dtype.is_float:
+        return x.clone()
+    largest = BFLOAT16_MAX if x.dtype is bfloat16 else float(np.finfo(x.dtype.host).max)
+    mended = where(isposinf(x), largest if posinf is None else posinf, x)
+    mended = where(isneginf(x), -largest if neginf is None else neginf, mended)
+    return where(x == x, mended, nan)
+
+
+def isclose(
+    x: Tensor,
+    y: Tensor,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """|x - y| <= atol + rtol * |y|. An infinity is close only to itself."""
+    x, y = (cast(z, float64) for z in promoted(x, y))
+    close = (x == y) | ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y))
+    return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def allclose(
+    x: Tensor,
+    y: Tensor,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+    name: Name = None,
+) -> Tensor:
+    return isclose(x, y, rtol, atol, equal_nan).all()
+
+
+def equal_all(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
+    return equal(x, y).all() if x.shape == y.shape else full([], False)

@@ -1,21 +1,48 @@
-"""Sums and maxima over axes, and running sums."""
+"""Sums, products and extremes over axes."""
 
-from collections.abc import Iterator, Sequence
+import builtins
+from collections.abc import Iterator
 
 import numpy as np
 
-from sampan.core.dtype import FLOATS, NUMBERS, DTypeName, HostArray, int32, int64
-from sampan.core.errors import ShapeError
+from sampan.core.dtype import (
+    FLOATS,
+    NUMBERS,
+    DTypeName,
+    HostArray,
+    as_dtype,
+    boolean,
+    int32,
+    int64,
+    uint8,
+)
+from sampan.core.errors import DTypeError, ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
-from sampan.core.size import product
+from sampan.core.size import Dim, product
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
-from sampan.ops.elementwise import cast, where, widen
+from sampan.core.tensor import Name, Tensor
+from sampan.ops.arguments import DimLike, as_ints
+from sampan.ops.arithmetic import limits
+from sampan.ops.elementwise import cast, rounds_once, where, widen
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.views import Axes, Reshape, axes_of, axis_of, moveaxis
+from sampan.ops.views import Axes, Reshape, axis_of, moveaxis
 
-__all__ = ["cumsum", "max", "mean", "sum"]
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "sum",
+]
 
 
 class Reduction(Op):
@@ -53,24 +80,90 @@ class Sum(Reduction):
 
 
 @op
-class Max(Reduction):
-    """The greatest element, or NaN if there is one. Tied elements share the gradient."""
-
+class Prod(Reduction):
     axes: tuple[int, ...]
+    retains_inputs = True
+
+    def reference(self, x: HostArray) -> HostArray:
+        return x.prod(self.axes, x.dtype, keepdims=True)
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
+        # The product of the others, which dividing by x would not give at a zero.
+        zero = cast(x == 0, x.dtype.wide)
+        nonzero = widen(x) + zero
+        others = where(Sum(self.axes)(zero) > zero, 0, self(nonzero) / nonzero)
+        return [cast(widen(grad) * others, x.dtype)]
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for axes in [(0,), (1,)]:
+            yield cls(axes), draw(3, 17, low=0.5, high=1.5)
+        yield cls((1,)), draw(2, 0)
+        yield cls((1,)), np.array([[2, 0, 3], [0, 0, 3]], draw.dtype.host)
+
+
+class Extreme(Reduction):
+    """The greatest or least element, or NaN if there is one. Tied elements share the gradient."""
+
     retains_inputs = retains_result = True
 
     def infer(self, x: Spec) -> Spec:
-        if any(isinstance(x.shape[axis], int) and x.shape[axis] == 0 for axis in self.axes):
-            raise ShapeError(f"has no answer over an empty axis of {list(x.shape)}.")
+        _require_elements(x, self.axes)
         return super().infer(x)
 
-    def reference(self, x: HostArray) -> HostArray:
-        lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-        return np.asarray(x.max(self.axes, keepdims=True, initial=lowest))
-
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
-        greatest = x == result
-        return [where(greatest, grad / Sum(self.axes)(cast(greatest, x.dtype)), 0)]
+        found = x == result
+        share = widen(grad) / Sum(self.axes)(cast(found, x.dtype.wide))
+        return [where(found, cast(share, x.dtype), 0)]
+
+
+def _require_elements(x: Spec, axes: tuple[int, ...]) -> None:
+    if builtins.any(isinstance(x.shape[axis], int) and x.shape[axis] == 0 for axis in axes):
+        raise ShapeError(f"has no answer over an empty axis of {list(x.shape)}.")
+
+
+@op
+class Max(Extreme):
+    axes: tuple[int, ...]
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.asarray(x.max(self.axes, keepdims=True, initial=limits(as_dtype(x.dtype))[0]))
+
+
+@op
+class Min(Extreme):
+    axes: tuple[int, ...]
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.asarray(x.min(self.axes, keepdims=True, initial=limits(as_dtype(x.dtype))[1]))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for axes in [(0,), (1,)]:  # Its loops are Max's.
+            yield cls(axes), draw(3, 17)
+
+
+@op
+class Argmax(Op):
+    """Where along the last axis the largest, or smallest, element first is. NaN is passed over."""
+
+    largest: bool = True
+    form = Form.PROLOGUE
+    dtypes = NUMBERS
+
+    def infer(self, x: Spec) -> Spec:
+        _require_elements(x, (-1,))
+        return Spec((*x.shape[:-1], 1), int64)
+
+    def reference(self, x: HostArray) -> HostArray:
+        best = (np.fmax if self.largest else np.fmin).reduce(x, -1, keepdims=True)
+        return (x == best).argmax(-1, keepdims=True)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), draw(2, 3, 67)
+        yield cls(largest=False), draw(3, 17)
+        yield cls(), draw(2, 1)
 
 
 @op
@@ -95,42 +188,132 @@ class RunningSum(Op):
             yield cls(), draw(*shape)
 
 
-def _reduce(kind: type[Sum | Max], x: Tensor, axis: Axes | None, keepdim: bool) -> Tensor:
-    axes = _reduced_axes(x, axis)
-    result = kind(axes)(x)
-    kept = tuple(dim for i, dim in enumerate(x.shape) if i not in axes)
-    return result if keepdim else Reshape(kept)(result)
-
-
-def _reduced_axes(x: Tensor, axis: Axes | None) -> tuple[int, ...]:
-    if axis is None or (isinstance(axis, Sequence) and not axis):
+def reduced_axes(x: Tensor, axis: Axes | None) -> tuple[int, ...]:
+    """No axes means all of them."""
+    if axis is None or not (axes := as_ints(axis)):
         return tuple(range(x.ndim))
-    return tuple(sorted(set(axes_of(axis, x.ndim)) & set(range(x.ndim))))
+    return tuple(sorted({axis_of(each, x.ndim) for each in axes}))[: x.ndim]
 
 
-def _summable(x: Tensor, dtype: DTypeName | None) -> Tensor:
-    return cast(x, dtype or (x.dtype if x.dtype.is_float else int64))
+def reduced_count(x: Tensor, axis: Axes | None) -> Dim:
+    return product(x.shape[each] for each in reduced_axes(x, axis))
+
+
+def _dropped(result: Tensor, axes: tuple[int, ...], keepdim: bool) -> Tensor:
+    if keepdim:
+        return result
+    return Reshape(tuple(dim for i, dim in enumerate(result.shape) if i not in axes))(result)
+
+
+def _reduce(
+    kind: type[Sum | Prod | Max | Min], x: Tensor, axis: Axes | None, keepdim: bool
+) -> Tensor:
+    axes = reduced_axes(x, axis)
+    return _dropped(kind(axes)(x), axes, keepdim)
+
+
+def summable(x: Tensor, dtype: DTypeName | None) -> Tensor:
+    """Integers are summed in int64, unless a dtype is asked for."""
+    if dtype is None:
+        return x if x.dtype.is_float else cast(x, int64)
+    return cast(x, dtype)
 
 
 def sum(
-    x: Tensor, axis: Axes | None = None, dtype: DTypeName | None = None, keepdim: bool = False
+    x: Tensor,
+    axis: Axes | None = None,
+    dtype: DTypeName | None = None,
+    keepdim: bool = False,
+    name: Name = None,
 ) -> Tensor:
-    return _reduce(Sum, _summable(x, dtype), axis, keepdim)
+    return _reduce(Sum, summable(x, dtype), axis, keepdim)
 
 
-def mean(x: Tensor, axis: Axes | None = None, keepdim: bool = False) -> Tensor:
-    count = product(x.shape[each] for each in _reduced_axes(x, axis))
-    result = sum(widen(x), axis, keepdim=keepdim) / count
+def mean(
+    x: Tensor,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    name: Name = None,
+    *,
+    dtype: DTypeName | None = None,
+) -> Tensor:
+    """That of integers is float32."""
+    x = x if dtype is None else cast(x, dtype)
+    result = sum(widen(x), axis, keepdim=keepdim) / reduced_count(x, axis)
     return cast(result, x.dtype) if x.dtype.is_float else result
 
 
-def max(x: Tensor, axis: Axes | None = None, keepdim: bool = False) -> Tensor:
+def prod(
+    x: Tensor,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    dtype: DTypeName | None = None,
+    name: Name = None,
+) -> Tensor:
+    return _reduce(Prod, x if dtype is None else cast(x, dtype), axis, keepdim)
+
+
+def max(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
     return _reduce(Max, x, axis, keepdim)
 
 
-def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeName | None = None) -> Tensor:
-    x = _summable(x, dtype)
+def min(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    return _reduce(Min, x, axis, keepdim)
+
+
+def count_nonzero(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None
+) -> Tensor:
+    return sum(cast(x, boolean), axis, keepdim=keepdim)
+
+
+def any(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    return count_nonzero(x, axis, keepdim) > 0
+
+
+def all(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    return count_nonzero(x.logical_not(), axis, keepdim) == 0
+
+
+amax, amin = max, min
+
+
+@rounds_once
+def logsumexp(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None
+) -> Tensor:
+    axes = reduced_axes(x, axis)
+    shift = Max(axes)(x.detach())
+    shift = where(shift.isfinite(), shift, 0)
+    return _dropped(Sum(axes)((x - shift).exp()).log() + shift, axes, keepdim)
+
+
+def _place(op: Argmax, x: Tensor, axis: DimLike | None, keepdim: bool, dtype: DTypeName) -> Tensor:
+    if as_dtype(dtype) not in (int32, int64):
+        raise DTypeError(f"{caller_location()}: an index is int32 or int64, not {dtype}.")
+    x = cast(x, uint8) if x.dtype is boolean else x
     if axis is None or not x.ndim:
-        return RunningSum()(x.flatten())
+        return cast(op(x.flatten()), dtype).reshape([1] * x.ndim if keepdim else [])
     axis = axis_of(axis, x.ndim)
-    return moveaxis(RunningSum()(moveaxis(x, axis, -1)), -1, axis)
+    places = cast(op(moveaxis(x, axis, -1)), dtype).squeeze(-1)
+    return places.unsqueeze(axis) if keepdim else places
+
+
+def argmax(
+    x: Tensor,
+    axis: DimLike | None = None,
+    keepdim: bool = False,
+    dtype: DTypeName = "int64",
+    name: Name = None,
+) -> Tensor:
+    return _place(Argmax(), x, axis, keepdim, dtype)
+
+
+def argmin(
+    x: Tensor,
+    axis: DimLike | None = None,
+    keepdim: bool = False,
+    dtype: DTypeName = "int64",
+    name: Name = None,
+) -> Tensor:
+    return _place(Argmax(largest=False), x, axis, keepdim, dtype)
