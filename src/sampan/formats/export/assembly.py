@@ -55,6 +55,7 @@ class _Assembly:
             )
         self._reserved = {*self._public, *wished}
         self._counts: Counter[str] = Counter()
+        self._convolved: set[frozenset[Node]] = set()
         self.names: dict[Node, str] = {}
         self.variables: dict[str, Variable] = {}
         self.operators: list[Operator] = []
@@ -81,15 +82,22 @@ class _Assembly:
         operator.attributes = {name: _stored(value) for name, value in op.attributes}
         for slot, x in zip(op.slots, node.inputs, strict=True):
             operator.inputs.setdefault(slot, []).append(self.names[x])
+        if "Filter" in op.slots:
+            # oneDNN caches a convolution under its operands' names, whatever its attributes.
+            if frozenset(node.inputs) in self._convolved:
+                weight = node.inputs[op.slots.index("Filter")]
+                operator.inputs["Filter"] = [self.copy(weight, self._fresh("assign"))]
+            self._convolved.add(frozenset(node.inputs))
         for slot, spec in op.results:
             operator.outputs[slot] = [self.declare(self._fresh(op.type), spec, node.location)]
             self.names.setdefault(node, operator.outputs[slot][0])
         self.operators.append(operator)
 
-    def copy(self, node: Node, name: str) -> None:
+    def copy(self, node: Node, name: str) -> str:
         """Not the `scale` that Paddle writes: its predictor fuses that despite other readers."""
         copy = {"Out": [self.declare(name, node.spec)]}
         self.operators.append(Operator("assign", {"X": [self.names[node]]}, copy))
+        return name
 
     def _fresh(self, stem: str) -> str:
         while (name := f"{stem}_{self._counts[stem]}.tmp_0") in self._reserved:
