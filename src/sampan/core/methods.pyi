@@ -16,6 +16,7 @@ import sampan.ops.inspection
 import sampan.ops.logic
 import sampan.ops.methods
 import sampan.ops.products
+import sampan.ops.quantiles
 import sampan.ops.random
 import sampan.ops.rearranging
 import sampan.ops.reductions
@@ -24,8 +25,10 @@ import sampan.ops.rounding
 import sampan.ops.scaling
 import sampan.ops.scans
 import sampan.ops.scattering
+import sampan.ops.searching
 import sampan.ops.selecting
 import sampan.ops.slicing
+import sampan.ops.sorting
 import sampan.ops.subscripts
 import sampan.ops.trigonometry
 import sampan.ops.views
@@ -83,6 +86,7 @@ class TensorMethods:
     any = sampan.ops.reductions.any
     argmax = sampan.ops.reductions.argmax
     argmin = sampan.ops.reductions.argmin
+    argsort = sampan.ops.sorting.argsort
     argwhere = sampan.ops.selecting.argwhere
     asin = sampan.ops.trigonometry.asin
     asin_ = sampan.ops.trigonometry.asin
@@ -98,6 +102,7 @@ class TensorMethods:
     backward = sampan.core.autograd.backward
     bernoulli = sampan.ops.random.bernoulli
     bernoulli_ = sampan.ops.random.bernoulli_
+    bincount = sampan.ops.searching.bincount
     bitwise_and = sampan.ops.bitwise.bitwise_and
     bitwise_and_ = sampan.ops.bitwise.bitwise_and
     bitwise_invert = sampan.ops.bitwise.bitwise_not
@@ -110,6 +115,7 @@ class TensorMethods:
     bitwise_xor = sampan.ops.bitwise.bitwise_xor
     bitwise_xor_ = sampan.ops.bitwise.bitwise_xor
     broadcast_to = sampan.ops.views.expand
+    bucketize = sampan.ops.searching.bucketize
     cast = sampan.ops.elementwise.cast
     cast_ = sampan.ops.elementwise.cast
     ceil = sampan.ops.rounding.ceil
@@ -182,6 +188,8 @@ class TensorMethods:
     greater_equal = sampan.ops.logic.greater_equal
     greater_than = sampan.ops.logic.greater_than
     heaviside = sampan.ops.rounding.heaviside
+    histogram = sampan.ops.searching.histogram
+    histogram_bin_edges = sampan.ops.searching.histogram_bin_edges
     hsplit = sampan.ops.reshaping.hsplit
     hypot = sampan.ops.trigonometry.hypot
     index_add = sampan.ops.scattering.index_add
@@ -198,10 +206,12 @@ class TensorMethods:
     is_integer = sampan.ops.inspection.is_integer
     isclose = sampan.ops.logic.isclose
     isfinite = sampan.ops.logic.isfinite
+    isin = sampan.ops.searching.isin
     isinf = sampan.ops.logic.isinf
     isnan = sampan.ops.logic.isnan
     isneginf = sampan.ops.logic.isneginf
     isposinf = sampan.ops.logic.isposinf
+    kthvalue = sampan.ops.sorting.kthvalue
     ldexp = sampan.ops.exponentials.ldexp
     lerp = sampan.ops.arithmetic.lerp
     lerp_ = sampan.ops.arithmetic.lerp
@@ -233,17 +243,22 @@ class TensorMethods:
     max = sampan.ops.reductions.max
     maximum = sampan.ops.arithmetic.maximum
     mean = sampan.ops.reductions.mean
+    median = sampan.ops.quantiles.median
     min = sampan.ops.reductions.min
     minimum = sampan.ops.arithmetic.minimum
     mod = sampan.ops.rounding.remainder
     mod_ = sampan.ops.rounding.remainder
+    mode = sampan.ops.sorting.mode
     moveaxis = sampan.ops.views.moveaxis
+    msort = sampan.ops.sorting.msort
     mul = sampan.ops.arithmetic.multiply
     multinomial = sampan.ops.random.multinomial
     multiply = sampan.ops.arithmetic.multiply
     multiply_ = sampan.ops.arithmetic.multiply
     nan_to_num = sampan.ops.logic.nan_to_num
     nan_to_num_ = sampan.ops.logic.nan_to_num
+    nanmedian = sampan.ops.quantiles.nanmedian
+    nanquantile = sampan.ops.quantiles.nanquantile
     narrow = sampan.ops.reshaping.narrow
     ndimension = sampan.ops.inspection.ndimension
     neg = sampan.ops.arithmetic.neg
@@ -262,6 +277,7 @@ class TensorMethods:
     prod = sampan.ops.reductions.prod
     put_along_axis = sampan.ops.scattering.put_along_axis
     put_along_axis_ = sampan.ops.scattering.put_along_axis
+    quantile = sampan.ops.quantiles.quantile
     rad2deg = sampan.ops.trigonometry.rad2deg
     rand_like = sampan.ops.random.rand_like
     randint_like = sampan.ops.random.randint_like
@@ -291,8 +307,10 @@ class TensorMethods:
     scatter_add = sampan.ops.scattering.scatter_add
     scatter_nd = sampan.ops.scattering.scatter_nd
     scatter_nd_add = sampan.ops.scattering.scatter_nd_add
+    searchsorted = sampan.ops.searching.searchsorted
     select_scatter = sampan.ops.scattering.select_scatter
     sgn = sampan.ops.rounding.sign
+    shard_index = sampan.ops.searching.shard_index
     sigmoid = sampan.ops.activations.sigmoid
     sigmoid_ = sampan.ops.activations.sigmoid
     sign = sampan.ops.rounding.sign
@@ -304,6 +322,7 @@ class TensorMethods:
     sinh_ = sampan.ops.trigonometry.sinh
     slice = sampan.ops.slicing.slice
     slice_scatter = sampan.ops.scattering.slice_scatter
+    sort = sampan.ops.sorting.sort
     split = sampan.ops.slicing.split
     sqrt = sampan.ops.arithmetic.sqrt
     sqrt_ = sampan.ops.arithmetic.sqrt
@@ -329,6 +348,7 @@ class TensorMethods:
     tensor_split = sampan.ops.reshaping.tensor_split
     tile = sampan.ops.rearranging.tile
     to = sampan.ops.inspection.to
+    topk = sampan.ops.sorting.topk
     transpose = sampan.ops.views.transpose
     transpose_ = sampan.ops.views.transpose
     true_divide = sampan.ops.arithmetic.divide
@@ -338,6 +358,8 @@ class TensorMethods:
     unflatten = sampan.ops.reshaping.unflatten
     unfold = sampan.ops.rearranging.unfold
     uniform_ = sampan.ops.random.uniform_
+    unique = sampan.ops.searching.unique
+    unique_consecutive = sampan.ops.searching.unique_consecutive
     unsqueeze = sampan.ops.views.unsqueeze
     unsqueeze_ = sampan.ops.views.unsqueeze
     unstack = sampan.ops.slicing.unstack

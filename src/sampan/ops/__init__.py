@@ -12,6 +12,7 @@ from sampan.ops.indexing import *
 from sampan.ops.inspection import *
 from sampan.ops.logic import *
 from sampan.ops.products import *
+from sampan.ops.quantiles import *
 from sampan.ops.random import *
 from sampan.ops.rearranging import *
 from sampan.ops.reductions import *
