@@ -16,6 +16,7 @@ from sampan.ops.creation import Extent, Full
 # Nothing about a Python value says that Paddle stores it in 64 bits.
 _TYPES = {
     ("arg_max", "axis"): AttributeType.l,
+    ("arg_min", "axis"): AttributeType.l,
     ("assign_value", "fp64_values"): AttributeType.float64s,
     ("assign_value", "int64_values"): AttributeType.longs,
     ("assign_value", "values"): AttributeType.scalars,

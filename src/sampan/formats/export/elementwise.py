@@ -1,6 +1,6 @@
 """Rules for elementwise ops."""
 
-from sampan.core.dtype import EVERY, boolean
+from sampan.core.dtype import EVERY, INTEGERS, boolean, float32
 from sampan.core.op import Op
 from sampan.core.size import same_shape
 from sampan.core.spec import Spec
@@ -9,9 +9,13 @@ from sampan.formats.export.calls import attribute, call, fenced, literal, operan
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops import activations, arithmetic, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
+from sampan.ops.bitwise import Bitwise
 from sampan.ops.checks import RequireFinite
 from sampan.ops.elementwise import Cast, Where
+from sampan.ops.exponentials import Elementary
+from sampan.ops.rounding import Remainder, Round
 from sampan.ops.scaling import AddN, Scale
+from sampan.ops.trigonometry import Atan2
 from sampan.ops.views import Reshape
 
 _UNARY: dict[type[Op], str] = {
@@ -30,6 +34,10 @@ _BINARY: dict[type[Op], str] = {
     arithmetic.Multiply: "elementwise_mul",
     arithmetic.Power: "elementwise_pow",
     arithmetic.Subtract: "elementwise_sub",
+}
+_DIVISIONS: dict[type[Op], str] = {
+    arithmetic.FloorDivide: "elementwise_floordiv",
+    Remainder: "elementwise_mod",
 }
 _COMPARISONS: dict[type[Op], str] = {
     logic.Equal: "equal",
@@ -70,13 +78,39 @@ def divide(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
     return _broadcast("elementwise_div", result, x.expand(result.shape), y)
 
 
-@rule(arithmetic.FloorDivide)
-def floor_divide(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
-    if literal(y):
-        return _broadcast("elementwise_floordiv", result, x, y)
+@rule(*_DIVISIONS)
+def whole_division(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    kind = _DIVISIONS[type(op)]
+    if x.dtype.is_float or literal(y):
+        return _broadcast(kind, result, x, y)
     zero = y == 0  # Paddle raises for it.
-    quotient = _broadcast("elementwise_floordiv", result, x, y.masked_fill(zero, 1))
-    return quotient.masked_fill(zero, 0)
+    return _broadcast(kind, result, x, y.masked_fill(zero, 1)).masked_fill(zero, 0)
+
+
+@rule(Elementary, Round)
+def named_function(op: Elementary | Round, result: Spec, x: Tensor) -> Tensor:
+    return call(op.function, result, X=x, **{"decimals": 0} if op.function == "round" else {})
+
+
+@rule(Atan2)
+def atan2(op: Atan2, result: Spec, rise: Tensor, run: Tensor) -> Tensor:
+    return call("atan2", result, X1=rise.expand(result.shape), X2=run.expand(result.shape))
+
+
+@rule(arithmetic.Clip)
+def clip(op: Op, result: Spec, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    least, most = literal(low), literal(high)
+    are_numbers = least is not None and most is not None and least <= most
+    if are_numbers and x.dtype is float32 and same_shape(x.shape, result.shape):
+        return call("clip", result, X=x, min=least, max=most)
+    return x.maximum(low).minimum(high)
+
+
+@rule(Bitwise, dtypes=INTEGERS)
+def bitwise(op: Bitwise, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    if op.function.endswith("shift"):
+        return call(f"bitwise_{op.function}", {"out": result}, x=x, y=y, is_arithmetic=True)
+    return call(f"bitwise_{op.function}", result, X=x, Y=y)
 
 
 @rule(*_COMPARISONS, dtypes=MOVED)
@@ -104,7 +138,7 @@ def gelu(op: activations.Gelu, result: Spec, x: Tensor) -> Tensor:
 
 @rule(LogitLoss)
 def logit_loss(op: LogitLoss, result: Spec, logit: Tensor, label: Tensor) -> Tensor:
-    return logit.maximum(0) + call("log1p", logit.spec, X=(-abs(logit)).exp()) - logit * label
+    return logit.maximum(0) + (-abs(logit)).exp().log1p() - logit * label
 
 
 @rule(BinaryCrossEntropy)

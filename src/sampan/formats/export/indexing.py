@@ -8,6 +8,7 @@ from sampan.formats.export.calls import along, call
 from sampan.formats.export.lowering import STORED, rule
 from sampan.ops.creation import Full
 from sampan.ops.indexing import Gather, GroupOrder, Nonzero, ScatterAdd, SortedScatterAdd
+from sampan.ops.picking import Pick, Put
 from sampan.ops.slicing import Concat
 from sampan.ops.views import Reshape
 
@@ -36,6 +37,35 @@ def scatter_add(op: ScatterAdd, result: Spec, values: Tensor, indices: Tensor) -
 def sorted_scatter_add(op: SortedScatterAdd, result: Spec, *inputs: Tensor) -> Tensor:
     values, targets, _ = inputs
     return ScatterAdd(op.rows, 1)(values, targets)
+
+
+@rule(Pick)
+def pick(op: Pick, result: Spec, table: Tensor, *indices: Tensor) -> Tensor:
+    index = Concat(indices[0].ndim)(*(each.astype(int64).unsqueeze(-1) for each in indices))
+    return call("gather_nd", result, X=table, Index=index)
+
+
+@rule(Put)
+def put(op: Put, result: Spec, table: Tensor, values: Tensor, *indices: Tensor) -> Tensor:
+    if identical(count := product(indices[0].shape), 0):
+        return table
+    rows = Full((), int64, 0)()
+    for index, size in zip(indices, table.shape, strict=False):
+        rows = rows * size + index.astype(int64) + (index < 0).astype(int64) * size
+    width = product(table.shape[len(indices) :])
+    flat = Reshape((product(table.shape[: len(indices)]), width))(table)
+    rows, updates = Reshape((count, 1))(rows), Reshape((count, width))(values)
+    if op.combine == "assign":
+        ids = rows.flatten()
+        flat = call("scatter", flat.spec, X=flat, Ids=ids, Updates=updates, overwrite=True)
+    elif op.combine == "add":
+        flat = call("scatter_nd_add", flat.spec, X=flat, Index=rows, Updates=updates)
+    else:
+        slots = {"Input": flat, "Index": rows.expand(updates.shape), "Value": updates}
+        reduction = {"minimum": "amin", "maximum": "amax"}.get(op.combine, op.combine)
+        settings = {"Axis": 0, "Reduce": reduction, "Include_self": True}
+        flat = call("put_along_axis", {"Result": flat.spec}, **slots, **settings)
+    return Reshape(result.shape)(flat)
 
 
 @rule(Nonzero, dtypes=(boolean,))

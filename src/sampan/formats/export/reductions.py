@@ -1,6 +1,8 @@
 """Rules for sums, extremes, products and normalisation."""
 
-from sampan.core.size import identical
+from sampan.core.dtype import int32, int64
+from sampan.core.op import Op
+from sampan.core.size import identical, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import call, fenced, operand
@@ -10,25 +12,37 @@ from sampan.ops.group_norm import GroupNorm
 from sampan.ops.normalisation import LayerNorm, LogSoftmax, Softmax
 from sampan.ops.padded_attention import PaddedAttention
 from sampan.ops.products import Matmul
-from sampan.ops.reductions import Max, RunningSum, Sum
+from sampan.ops.reductions import Argmax, Max, Min, Prod, Reduction, RunningSum, Sum
+from sampan.ops.scans import RunningProduct
+
+_REDUCTIONS: dict[type[Op], str] = {
+    Max: "reduce_max",
+    Min: "reduce_min",
+    Prod: "reduce_prod",
+    Sum: "reduce_sum",
+}
 
 
-def _reduce(kind: str, axes: tuple[int, ...], result: Spec, x: Tensor) -> Tensor:
-    if not axes:  # To Paddle, no axes means all of them.
+@rule(*_REDUCTIONS)
+def reduce(op: Reduction, result: Spec, x: Tensor) -> Tensor:
+    if not op.axes:  # To Paddle, no axes means all of them.
         return x
-    return call(kind, result, X=x, dim=axes, keep_dim=True, reduce_all=False)
+    if identical(product(x.shape), 0):
+        return Full(result.shape, result.dtype, int(isinstance(op, Prod)))()
+    x = x.astype(int64) if x.dtype is int32 and isinstance(op, Sum) else x  # As Paddle does.
+    reduced = result._replace(dtype=x.dtype)
+    return call(_REDUCTIONS[type(op)], reduced, X=x, dim=op.axes, keep_dim=True, reduce_all=False)
 
 
-@rule(Sum)
-def sum_(op: Sum, result: Spec, x: Tensor) -> Tensor:
-    wide = x.dtype if x.dtype.is_float else "int64"  # As Paddle sums integers.
-    x = x.astype(wide)
-    return _reduce("reduce_sum", op.axes, result._replace(dtype=x.dtype), x)
+@rule(Argmax)
+def argmax(op: Argmax, result: Spec, x: Tensor) -> Tensor:
+    kind = "arg_max" if op.largest else "arg_min"
+    return call(kind, result, X=x, axis=x.ndim - 1, keepdims=True, flatten=False, dtype=int64)
 
 
-@rule(Max)
-def max_(op: Max, result: Spec, x: Tensor) -> Tensor:
-    return _reduce("reduce_max", op.axes, result, x)
+@rule(RunningProduct)
+def running_product(op: RunningProduct, result: Spec, x: Tensor) -> Tensor:
+    return call("cumprod", result, X=x, dim=-1)
 
 
 @rule(RunningSum)
