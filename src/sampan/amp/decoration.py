@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sampan import nn
 from sampan.amp.casting import checked_dtype, checked_level
 from sampan.core.dtype import DType, DTypeName, as_dtype, float16, float32
 from sampan.core.errors import DataError, caller_location
 from sampan.io.datasets import as_list
+from sampan.nn import normalisation as norms
 from sampan.nn.layer import Layer
 from sampan.ops.elementwise import widen
 
-_BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D
-_OTHER_NORMS = nn.LayerNorm, nn.InstanceNorm1D, nn.InstanceNorm2D, nn.InstanceNorm3D
+_BATCH_NORMS = norms.BatchNorm, norms.BatchNorm1D, norms.BatchNorm2D, norms.BatchNorm3D
+_OTHER_NORMS = norms.LayerNorm, norms.InstanceNorm1D, norms.InstanceNorm2D, norms.InstanceNorm3D
 
 
 def decorate(

@@ -83,7 +83,8 @@ class DataLoader:
             return itertools.repeat(Next(self._epochs))
         if self.batch_sampler is None:
             return (RandomSampler if self.shuffle else SequenceSampler)(self.dataset)
-        return iter(self.batch_sampler)
+        indices: Iterable[Request] = self.batch_sampler
+        return indices
 
     def _by_workers(self, fetcher: Fetcher) -> Iterator[Any]:
         workers = self._idle or Workers(self.num_workers, fetcher, self.worker_init_fn)

@@ -71,7 +71,7 @@ class RandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         if self.generator is not None:
             return itertools.islice(self.generator, len(self))
-        return iter(np.random.choice(len(self.data_source), len(self), self.replacement).tolist())
+        return map(int, np.random.choice(len(self.data_source), len(self), self.replacement))
 
     def __len__(self) -> int:
         return self.num_samples
@@ -103,7 +103,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         chances = self.weights / self.weights.sum()
-        return iter(np.random.choice(len(chances), len(self), self.replacement, chances).tolist())
+        return map(int, np.random.choice(len(chances), len(self), self.replacement, chances))
 
     def __len__(self) -> int:
         return self.num_samples

@@ -22,6 +22,7 @@ class Deferred(Tensor):
     """A tensor whose elements are computed when something first reads them."""
 
     __slots__ = ("_computed", "_held", "_spec")
+    _held: Any
 
     def __init__(self, spec: Spec) -> None:
         self._spec, self._computed = spec, None
@@ -38,7 +39,7 @@ class Deferred(Tensor):
 
     @source.setter
     def source(self, source: Any) -> None:
-        self._held: Any = source
+        self._held = source
 
     @property
     def is_unedited(self) -> bool:
@@ -126,15 +127,6 @@ def map_entries(grad: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
         return cast(function(widen(grad)), grad.dtype)
     ids, totals = grad.merged()
     return RowGradient(grad.spec, ids, cast(function(totals), grad.dtype))
-
-
-def set_rows(table: Tensor, ids: Tensor, values: Tensor) -> None:
-    """table[ids] = values, in place. Repeated ids must come with equal values."""
-    if mode.capture or not table.array.storage.device.is_host:
-        table.set_value(table.scatter(ids, values))
-    else:  # An eager scatter would copy the table.
-        table.array.read()[ids.array.read()] = values.array.read()
-        table.array.storage.version += 1
 
 
 class _GatherRows(Gather):

@@ -194,7 +194,7 @@ class Lamb(Optimizer):
             for moment, beta in zip(moments(grad, state, options), BETAS, strict=True)
         )
         decay, rate = options["lamb_weight_decay"], cast(rate, grad.dtype)
-        direction = first / (second.sqrt() + options["epsilon"]) + decay * weight
+        direction: Tensor = first / (second.sqrt() + options["epsilon"]) + decay * weight
         if decay or options["always_adapt"]:
             size, length = ((x * x).sum().sqrt() for x in (weight, direction))
             rate = rate * where((size > 0) & (length > 0), size / length, 1.0)

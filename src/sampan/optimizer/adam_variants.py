@@ -68,7 +68,8 @@ class NAdam(Optimizer):
         product = state["mu_product"] = state["mu_product"] * now
         direction = ahead * first / (1 - product * ahead) + (1 - now) * grad / (1 - product)
         spread = (second / cast(bias(options["beta2"], state), grad.dtype)).sqrt()
-        return weight - cast(rate, grad.dtype) * direction / (spread + options["epsilon"])
+        change: Tensor = cast(rate, grad.dtype) * direction / (spread + options["epsilon"])
+        return weight - change
 
 
 class RAdam(Optimizer):

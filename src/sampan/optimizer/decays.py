@@ -10,9 +10,18 @@ from typing import Any
 from sampan.optimizer.scheduler import Formula, LRScheduler, require
 
 __all__ = [
-    *("ExponentialDecay", "InverseTimeDecay", "LambdaDecay", "LinearLR", "LinearWarmup"),
-    *("MultiStepDecay", "MultiplicativeDecay", "NaturalExpDecay", "NoamDecay", "PiecewiseDecay"),
-    *("PolynomialDecay", "StepDecay"),
+    "ExponentialDecay",
+    "InverseTimeDecay",
+    "LambdaDecay",
+    "LinearLR",
+    "LinearWarmup",
+    "MultiStepDecay",
+    "MultiplicativeDecay",
+    "NaturalExpDecay",
+    "NoamDecay",
+    "PiecewiseDecay",
+    "PolynomialDecay",
+    "StepDecay",
 ]
 
 

@@ -100,7 +100,8 @@ class Adagrad(Optimizer):
         self, weight: Tensor, grad: Tensor, rate: Tensor, state: State, options: Options
     ) -> Tensor:
         squares = state["moment"] = state["moment"] + grad * grad
-        return weight - cast(rate, grad.dtype) * grad / (squares.sqrt() + options["epsilon"])
+        epsilon: float = options["epsilon"]
+        return weight - cast(rate, grad.dtype) * grad / (squares.sqrt() + epsilon)
 
 
 class RMSProp(Optimizer):
@@ -161,6 +162,6 @@ class Adadelta(Optimizer):
     ) -> Tensor:
         rho, epsilon, changes = options["rho"], options["epsilon"], state["_avg_squared_update"]
         grads = state["_avg_squared_grad"] = average_square(state["_avg_squared_grad"], grad, rho)
-        change = grad * ((changes + epsilon) / (grads + epsilon)).sqrt()
+        change: Tensor = grad * ((changes + epsilon) / (grads + epsilon)).sqrt()
         state["_avg_squared_update"] = average_square(changes, change, rho)
         return weight - cast(rate, grad.dtype) * change

@@ -17,7 +17,7 @@ from sampan.nn.clip import (
 )
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather
-from sampan.ops.row_gradient import RowGradient, ZeroGradient, has_rows, set_rows
+from sampan.ops.row_gradient import RowGradient, ZeroGradient, has_rows
 from sampan.optimizer.clocks import Options
 from sampan.optimizer.plans import Plans
 from sampan.optimizer.scheduler import LRScheduler
@@ -261,7 +261,7 @@ class Optimizer:
         for name, tensor in kept.items():
             value = new[name] if self._skip is None else where(self._skip, old[name], new[name])
             if name in by_rows:
-                set_rows(tensor, by_rows[name], value)
+                tensor[by_rows[name]] = value  # Repeated ids come with equal values.
             elif value is not tensor:
                 tensor.set_value(value)
 
