@@ -5,10 +5,12 @@ from sampan.ops.activations import *
 from sampan.ops.binary_losses import *
 from sampan.ops.borders import *
 from sampan.ops.channel_norms import *
+from sampan.ops.class_losses import *
 from sampan.ops.convolution import *
 from sampan.ops.dense import *
 from sampan.ops.dot_product_attention import *
 from sampan.ops.dropout import *
+from sampan.ops.labels import *
 from sampan.ops.losses import *
 from sampan.ops.normalisation import *
 from sampan.ops.one_hot import *

@@ -1,6 +1,5 @@
 """Layer: a function with parameters and sublayers, found by attribute."""
 
-import copy
 import re
 import warnings
 from collections import OrderedDict
@@ -10,10 +9,11 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype, bfloat16
+from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype, bfloat16, default_dtype
 from sampan.core.errors import DTypeError, caller_location
 from sampan.core.mode import Edits, mode
-from sampan.core.tensor import Parameter, Tensor, to_tensor
+from sampan.core.place import device_at
+from sampan.core.tensor import Parameter, Tensor
 from sampan.nn.initializer import Initializer
 from sampan.nn.members import Members, join
 from sampan.nn.parameters import Attribute, Optional, new_parameter
@@ -46,9 +46,9 @@ class Layer(Members):
     _pre_hooks: Sequence[Hook] = ()
     _post_hooks: Sequence[Hook] = ()
 
-    def __init__(self, name_scope: str | None = None, dtype: DTypeName = "float32") -> None:
+    def __init__(self, name_scope: str | None = None, dtype: DTypeName | None = None) -> None:
         self._full_name = generate(name_scope or _WORD_START.sub("_", type(self).__name__).lower())
-        self._dtype = dtype
+        self._dtype = dtype or default_dtype().name
 
     def full_name(self) -> str:
         return self._full_name
@@ -161,7 +161,7 @@ class Layer(Members):
 
     def clear_gradients(self, set_to_zero: bool = True) -> None:
         for parameter in self.parameters():
-            parameter.clear_grad()
+            parameter.clear_grad(set_to_zero)
 
     def state_dict(
         self,
@@ -217,7 +217,7 @@ class Layer(Members):
     ) -> Self:
         if isinstance(device, DType) or str(device).startswith(("float", "bfloat")):
             device, dtype = None, device
-        to_tensor(0, place=device)  # There is one device, so this only has to refuse the others.
+        device_at(device)  # There is one device, so this only has to refuse the others.
         return self if dtype is None else self.astype(dtype)
 
     def astype(self, dtype: DTypeName) -> Self:
@@ -249,14 +249,6 @@ class Layer(Members):
                         x.source = x.detach().astype(dtype).source
                         x.grad = None if x.grad is None else x.grad.astype(dtype)
         return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """The copy's parameters get names of their own, which optimizers' files are keyed by."""
-        twin: Self = memo.setdefault(id(self), type(self).__new__(type(self)))
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        for parameter in self.parameters(include_sublayers=False):
-            memo[id(parameter)].name = f"{parameter.name}{generate('_deepcopy')}"
-        return twin
 
     def extra_repr(self) -> str:
         return ""

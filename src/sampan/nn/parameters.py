@@ -28,10 +28,6 @@ class ParamAttr:
     need_clip: bool = True
 
 
-class _Described(Parameter):
-    """Has room for a name and for what the optimizer is told."""
-
-
 Attribute = ParamAttr | Initializer | str | Literal[True] | None  # A string is a name.
 Optional = Attribute | Literal[False]  # False leaves the parameter out.
 
@@ -71,8 +67,7 @@ def new_parameter(
         raise ShapeError(f"{caller_location()}: a parameter of {list(sizes)} has a negative size.")
     name = attr.name or generate(f"{owner}.{'b' if is_bias else 'w'}")
     zeros = Array.adopt(np.zeros(sizes, as_dtype(dtype).host))
-    parameter = _Described(zeros, stop_gradient=not attr.trainable)
-    parameter.name = name
+    parameter = Parameter(zeros, stop_gradient=not attr.trainable, name=name)
     parameter.optimize_attr = {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     initialize(parameter, attr.initializer, default_initializer, is_bias)

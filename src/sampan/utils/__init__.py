@@ -2,4 +2,8 @@
 
 from sampan.core.public import publish
 
-publish(globals(), {"unique_name": "sampan.utils.unique_name"})
+publish(
+    globals(),
+    {name: f"sampan.utils.{name}" for name in ("dlpack", "unique_name")}
+    | {"run_check": "sampan.utils.installation"},
+)
