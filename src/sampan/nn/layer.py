@@ -42,6 +42,7 @@ class Hook:
 class Layer(Members):
     _training = True
     _dtype: DTypeName = "float32"  # Of the parameters that it makes.
+    _save_dtype: DType | None = None  # That of floats in `state_dict`, set by `amp.decorate`.
     _full_name = "layer"
     _pre_hooks: Sequence[Hook] = ()
     _post_hooks: Sequence[Hook] = ()
@@ -179,6 +180,8 @@ class Layer(Members):
             for name, x in (layer._parameters | saved).items():
                 if x is not None:
                     key = structured_name_prefix + join(path, name)
+                    if use_hook and (dtype := self._save_dtype or layer._save_dtype):
+                        x = _as_saved(x, dtype)
                     state[key] = x if keep_vars else x.detach()
         return state
 
@@ -190,13 +193,14 @@ class Layer(Members):
         A value of another shape is passed over with a warning, so that a model with a new head can
         start from an old one's weights. One of another dtype is an error, and nothing is set.
         """
-        own = self.state_dict()
+        own = self.state_dict(use_hook=False)
+        casts = any(layer._save_dtype for layer in self.sublayers(include_self=True))
         keys = {name: name if use_structured_name else x.name for name, x in own.items()}
         values: dict[str, HostArray] = {}
         for name, key in keys.items():
             if key not in state_dict:
                 continue
-            value = _stored(name, state_dict[key], own[name].dtype)
+            value = _stored(name, state_dict[key], own[name].dtype, casts)
             if list(value.shape) == own[name].shape:
                 values[name] = value
             else:
@@ -259,13 +263,23 @@ class Layer(Members):
         return f"{type(self).__name__}({inside}" + ("\n)" if children else ")")
 
 
-def _stored(name: str, value: Any, dtype: DType) -> HostArray:
+def _as_saved(x: Tensor, dtype: DType) -> Tensor:
+    if not x.dtype.is_float or x.dtype is dtype:
+        return x
+    saved = x.detach().astype(dtype)
+    saved.name = x.name
+    return saved
+
+
+def _stored(name: str, value: Any, dtype: DType, casts: bool) -> HostArray:
     values = np.asarray(value)
-    if dtype is bfloat16 and values.dtype == np.uint16:  # As Paddle hands bfloat16 to NumPy.
-        return values.view(dtype.host)
+    if dtype.is_float and values.dtype == np.uint16:  # As Paddle hands bfloat16 to NumPy.
+        values = values.view(bfloat16.host)
+    if casts and dtype.is_float:
+        return values.astype(dtype.host, copy=False)
     if values.dtype != dtype.host:
         raise DTypeError(
-            f"{caller_location()}: {name} is {dtype} in the layer and {values.dtype} in the state. "
-            "Cast one of them with `astype`."
+            f"{caller_location()}: {name} is {dtype.name} in the layer and {values.dtype} in the "
+            "state. Cast one of them with `astype`."
         )
     return values

@@ -208,7 +208,7 @@ class Transformer(Layer):
                 normalize_before,
                 *(_for_block(attr, block) for attr in (weight_attr, bias_attr)),
             )
-            return kind(first, count, LayerNorm(d_model) if normalize_before else None)
+            return kind(first, count, LayerNorm(d_model))
 
         if custom_encoder is None:
             custom_encoder = stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
