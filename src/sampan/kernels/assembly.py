@@ -42,6 +42,10 @@ class _Assembly:
 
     def emit(self) -> None:
         if (anchor := self.kernel.anchor) is None:
+            if len(self.results) == 1:  # Several may overwrite what another has yet to read.
+                self.results = [self.results[0].streamed()]
+                for buffer in self.buffers[:-1]:
+                    current.get().unchanging(buffer.memory)
             for position in elements(self.results[0].shape):
                 self.store(position, {})
             return

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sampan.core.dtype import DType, boolean, uint8, uint16
 from sampan.kernels import halves
 from sampan.kernels.emitter import Handle, current
-from sampan.kernels.loops import Position, is_one, volume
+from sampan.kernels.loops import Position, inner_axis, is_one, volume
 from sampan.kernels.values import Index, Number, Value, as_value
 
 Key = Index | Position
+
+# A result of this size would leave the caches before it is read. Stores that go past them do not
+# fetch their lines first, which saves a third of a copy's traffic.
+STREAMED_BYTES = 12 << 20
+LINE_BYTES = 64
 
 
 def _position(key: Key) -> Position:
@@ -50,6 +55,7 @@ class Buffer:
     dtype: DType
     shape: Position
     strides: Position
+    streams: Value | None = None
 
     @classmethod
     def local(cls, dtype: DType, *shape: int) -> Buffer:
@@ -57,6 +63,15 @@ class Buffer:
         count = volume(shape)
         assert isinstance(count, int)
         return cls(current.get().local(_stored(dtype), count), dtype, shape, strides)
+
+    def streamed(self) -> Buffer:
+        """The same memory, for a kernel that writes each element once and in whole rows."""
+        size = volume(self.shape) * self.dtype.bytes
+        if isinstance(size, int) and size < STREAMED_BYTES:
+            return self
+        row = as_value(self.shape[inner_axis(self.shape)] * self.dtype.bytes)
+        whole_lines = (row & LINE_BYTES - 1 == 0) | (row == size)
+        return replace(self, streams=whole_lines & (as_value(size) >= STREAMED_BYTES))
 
     def offset(self, position: Sequence[Index]) -> Value:
         total: Index = 0
@@ -92,7 +107,9 @@ class Buffer:
         value = (
             value.to(stored) if self.dtype.wide is self.dtype else halves.narrow(value, self.dtype)
         )
-        current.get().store(self.memory, stored, self.offset(_position(key)).handle, value.handle)
+        offset = self.offset(_position(key)).handle
+        streams = None if self.streams is None else self.streams.handle
+        current.get().store(self.memory, stored, offset, value.handle, streams)
 
 
 def _stored(dtype: DType) -> DType:

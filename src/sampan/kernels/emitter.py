@@ -44,6 +44,10 @@ class Emitter(ABC):
     def memory(self, array: Handle, byte_offset: Handle) -> Handle: ...
 
     @abstractmethod
+    def unchanging(self, memory: Handle) -> None:
+        """A promise that nothing is loaded from here after it is overwritten."""
+
+    @abstractmethod
     def local(self, dtype: DType, count: int) -> Handle:
         """Memory private to one iteration of the parallel loop."""
 
@@ -52,7 +56,14 @@ class Emitter(ABC):
         """The element at `offset`; or, where `valid` is false, zero, without touching memory."""
 
     @abstractmethod
-    def store(self, memory: Handle, dtype: DType, offset: Handle, value: Handle) -> None: ...
+    def store(
+        self, memory: Handle, dtype: DType, offset: Handle, value: Handle, streams: Handle | None
+    ) -> None:
+        """Where `streams` is true, the value may go past the caches. That is only a hint."""
+
+    @abstractmethod
+    def reading_ahead(self) -> AbstractContextManager[None]:
+        """A hint that loads in this block walk through memory that is not in cache."""
 
     @abstractmethod
     def prefetch(self, memory: Handle, byte_offset: Handle) -> None:

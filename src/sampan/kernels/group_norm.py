@@ -24,6 +24,7 @@ from sampan.ops.group_norm import (
 LEAST_TASKS = 8  # With channels last, the rows of a smaller batch are cut into strips.
 STRIP_UNIT = 32  # Channels. Strips of such units are whole vectors and whole cache lines.
 ROWS_AHEAD = 8  # The hardware does not see a strip's next rows coming.
+ELEMENTS_AHEAD = 1024
 
 Terms = Callable[[Index, Position], Sequence[Value]]
 
@@ -83,9 +84,13 @@ class Strip:
         for c in serial(0, self.count):
             for start in serial(0, self.places, COLUMNS_IN_BLOCK):
                 count = least(self.places - start, COLUMNS_IN_BLOCK)
-                block = reduce_several(
-                    count, zero, Value.__add__, lambda p: terms(c, self.at(c, start + p)), results
-                )
+
+                def terms_at(lane: Index) -> Sequence[Value]:
+                    if fetch is not None:
+                        fetch.prefetch(self.at(c, start + lane), beyond=ELEMENTS_AHEAD)
+                    return terms(c, self.at(c, start + lane))
+
+                block = reduce_several(count, zero, Value.__add__, terms_at, results)
                 for total, term in zip(totals, block, strict=True):
                     total[c] += term
         return totals
@@ -131,6 +136,7 @@ def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
 
 @kernel(GroupNorm)
 def group_norm(op: GroupNorm, x: Buffer, weight: Buffer, bias: Buffer, result: Buffer) -> None:
+    result = result if op.last else result.streamed()
     for strip in strips(op, x):
         mean = strip.mean()
         [squares] = strip.sums(1, lambda c, at: [(x[at] - mean[c]) * (x[at] - mean[c])])

@@ -45,7 +45,8 @@ def narrow(x: Value, dtype: DType) -> Value:
         return x.to(float16).bits_as(uint16)
     bits = x.bits_as(uint32)
     if dtype is bfloat16:
-        return select(x != x, bits >> 16 | 0x40, _round_off(bits, 16)).to(uint16)
+        # A NaN's payload could round to an infinity, or carry into the sign.
+        return _round_off(select(x != x, 0x7FC00000, bits), 16).to(uint16)
     size = abs(x)
     # Adding 0.5 leaves units of 2^-24, float16's smallest, in the last place, and rounds to them.
     subnormal = (size + 0.5).bits_as(uint32) - 0x3F000000

@@ -122,6 +122,11 @@ def repeat_while(condition: Callable[[], Value]) -> AbstractContextManager[None]
     return current.get().repeat_while(lambda: condition().handle)
 
 
+def reading_ahead() -> AbstractContextManager[None]:
+    """Within this, lanes read on through memory that is not in cache."""
+    return current.get().reading_ahead()
+
+
 def when(condition: Value) -> AbstractContextManager[None]:
     """A branch on a condition that is the same in every lane."""
     return current.get().when(condition.handle)

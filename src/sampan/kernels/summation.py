@@ -1,6 +1,7 @@
 """The kernel of sums, and the loops that all reductions share with it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sampan.core.dtype import DType, float64
@@ -14,6 +15,7 @@ from sampan.kernels.loops import (
     lanes,
     parallel,
     pieces,
+    reading_ahead,
     reduce,
     serial,
     unflatten,
@@ -120,6 +122,7 @@ class _Rows:
                     return self.block(at, first, most)
 
                 count = least(width - start, COLUMNS_IN_BLOCK)
-                block = reduce(count, as_value(self.neutral, dtype), self.combine, column)
+                with reading_ahead() if self.is_one else nullcontext():
+                    block = reduce(count, as_value(self.neutral, dtype), self.combine, column)
                 total.value = self.combine(total.value, block.to(self.exact))
         return total.value.to(dtype)

@@ -36,11 +36,14 @@ KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
 ELEMENTS_IN_TASK = 16384
 # Partial sums in a reduction. More than one AVX2 register's worth hides the adder's latency.
 REDUCTION_LANES = 16
+# 100 ns of latency at 20 GB/s. The hardware prefetcher stops at the end of each page.
+BYTES_AHEAD = 2048
 
 
 class LlvmEmitter(VectorArithmetic):
-    def __init__(self, isa: Isa) -> None:
-        self.isa = isa
+    def __init__(self, isa: Isa, lanes: int | None = None) -> None:
+        self.isa, self.default_width = isa, lanes or isa.lanes
+        self.constants: list[Handle] = []
         self.converts_float16 = "+f16c" in isa.features
         self.module = ir.Module()
         function = ir.Function(self.module, KERNEL, ENTRY)
@@ -49,6 +52,7 @@ class LlvmEmitter(VectorArithmetic):
         self.first_block = function.append_basic_block()
         self.builder = ir.IRBuilder(self.first_block)
         self.width = 0
+        self.reads_ahead = self.has_streamed = False
         self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
         # Loads that are not valid read this instead. It is as wide as the widest vector.
         self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 16), "zeros")
@@ -57,6 +61,8 @@ class LlvmEmitter(VectorArithmetic):
 
     def finish(self) -> str:
         self.entry.branch(self.first_block)
+        if self.has_streamed:  # Such stores are not otherwise ordered before the task's end.
+            self.builder.fence("seq_cst")
         self.builder.ret(WORD(0))
         return str(self.module)
 
@@ -66,6 +72,9 @@ class LlvmEmitter(VectorArithmetic):
     def memory(self, array: Handle, byte_offset: Handle) -> Handle:
         start = self.builder.load(self._address(self.arrays, WORD, array), typ=POINTER)
         return self._address(start, BYTE, byte_offset)
+
+    def unchanging(self, memory: Handle) -> None:
+        self.constants.append(memory)
 
     def local(self, dtype: DType, count: int) -> Handle:
         memory = self.entry.alloca(scalar_type(dtype), count)
@@ -87,9 +96,16 @@ class LlvmEmitter(VectorArithmetic):
         if varies(offset) and mask is not None:
             return self._masked("load", address, dtype, mask)
         kind = ir.VectorType(element, self.width) if varies(offset) else element
-        return builder.load(address, typ=kind, align=dtype.bytes)
+        if varies(offset) and self.reads_ahead:
+            self.prefetch(address, WORD(BYTES_AHEAD))
+        value = builder.load(address, typ=kind, align=dtype.bytes)
+        if not varies(offset) and any(memory is each for each in self.constants):
+            value.set_metadata("invariant.load", self.module.add_metadata([]))  # It leaves loops.
+        return value
 
-    def store(self, memory: Handle, dtype: DType, offset: Handle, value: Handle) -> None:
+    def store(
+        self, memory: Handle, dtype: DType, offset: Handle, value: Handle, streams: Handle | None
+    ) -> None:
         if varies(offset) and not isinstance(offset, Ramp):
             mask = self.spread(BIT(1)) if self.mask is None else self.mask
             addresses = self._scattered(memory, dtype, offset)
@@ -103,10 +119,30 @@ class LlvmEmitter(VectorArithmetic):
                 self.builder.extract_element(self.spread(value), INT(0)) if varies(value) else value
             )
             self.builder.store(value, address, align=dtype.bytes)
-        elif self.mask is None:
+        elif self.mask is not None:
+            self._masked("store", address, dtype, self.mask, self.spread(value))
+        elif streams is None:
             self.builder.store(self.spread(value), address, align=dtype.bytes)
         else:
-            self._masked("store", address, dtype, self.mask, self.spread(value))
+            self._stream(address, dtype, self.spread(value), streams)
+
+    def _stream(self, address: Any, dtype: DType, vector: Any, wanted: Any) -> None:
+        """A store that does not first fetch its line, which only an aligned one can be."""
+        builder, size = self.builder, min(self.width * dtype.bytes, 64)
+        aligned = Value(builder.ptrtoint(address, WORD), int64) & size - 1 == 0
+        with builder.if_else(builder.and_(wanted, aligned.handle)) as (direct, cached):
+            with direct:
+                store = builder.store(vector, address, align=size)
+                store.set_metadata("nontemporal", self.module.add_metadata([INT(1)]))
+            with cached:
+                builder.store(vector, address, align=dtype.bytes)
+        self.has_streamed = True
+
+    @contextmanager
+    def reading_ahead(self) -> Iterator[None]:
+        self.reads_ahead = True
+        yield
+        self.reads_ahead = False
 
     def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
         if varies(byte_offset):  # The first lane stands for all.
@@ -153,7 +189,7 @@ class LlvmEmitter(VectorArithmetic):
         self.width, self.mask = 0, None
 
     def lanes(self, count: Handle, width: int | None = None) -> Iterator[Handle]:
-        width = width or self.isa.lanes
+        width = width or self.default_width
         total = Value(count, int64)
         whole = total & -width
         known = count.constant if isinstance(count, ir.Constant) else None

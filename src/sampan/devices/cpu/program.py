@@ -24,7 +24,10 @@ _ErrorWords = ctypes.c_int64 * ERROR_WORDS
 
 
 def kernel_source(kernel: Kernel, isa: Isa) -> str:
-    emitter = LlvmEmitter(isa)
+    # 16-bit results are packed two vectors at a time, and then fill a whole register.
+    is_tuned = kernel.anchor is not None and type(kernel.members[kernel.anchor].op) in TUNED
+    packs = kernel.operands[-1].dtype.bytes == 2 and not is_tuned
+    emitter = LlvmEmitter(isa, min(2 * isa.lanes, 16) if packs else isa.lanes)
     assemble(kernel, emitter, TUNED)
     return emitter.finish()
 
