@@ -99,12 +99,16 @@ def sizes(attribute: str, slot: str, dims: Sequence[Dim]) -> dict[str, Any]:
     return {attribute: declared(dims), **varying}
 
 
+def copied(x: Tensor) -> Tensor:
+    return call("assign", x.spec, X=x)
+
+
 def fenced(x: Tensor) -> Tensor:
     """x, copied unless it is float32, so that the operators on either side are not fused.
 
     Paddle's predictor would make one oneDNN operator of them, which has no other kernel.
     """
-    return x if x.dtype is float32 else call("assign", x.spec, X=x)
+    return x if x.dtype is float32 else copied(x)
 
 
 def declared(dims: Sequence[Dim]) -> tuple[int, ...]:

@@ -1,11 +1,13 @@
 """Rules for elementwise ops."""
 
+from typing import Any
+
 from sampan.core.dtype import EVERY, INTEGERS, boolean, float32
 from sampan.core.op import Op
 from sampan.core.size import same_shape
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import attribute, call, fenced, literal, operand
+from sampan.formats.export.calls import attribute, call, copied, fenced, literal, operand
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops import activations, arithmetic, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
@@ -53,9 +55,15 @@ def _broadcast(kind: str, result: Spec, x: Tensor, y: Tensor) -> Tensor:
     return Reshape(result.shape)(computed)
 
 
+def _activation(kind: str, result: Spec, x: Tensor, **attributes: Any) -> Tensor:
+    # Of two in a row after a product, Paddle's predictor would keep only the second.
+    is_second = any(operand(x, each) is not None for each in (*_UNARY.values(), "clip", "gelu"))
+    return call(kind, result, X=copied(x) if is_second else fenced(x), **attributes)
+
+
 @rule(*_UNARY)
 def unary(op: Op, result: Spec, x: Tensor) -> Tensor:
-    return call(_UNARY[type(op)], result, X=fenced(x))
+    return _activation(_UNARY[type(op)], result, x)
 
 
 @rule(*_BINARY)
@@ -102,7 +110,7 @@ def clip(op: Op, result: Spec, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     least, most = literal(low), literal(high)
     are_numbers = least is not None and most is not None and least <= most
     if are_numbers and x.dtype is float32 and same_shape(x.shape, result.shape):
-        return call("clip", result, X=x, min=least, max=most)
+        return _activation("clip", result, x, min=least, max=most)
     return x.maximum(low).minimum(high)
 
 
@@ -133,7 +141,7 @@ def where(op: Where, result: Spec, *inputs: Tensor) -> Tensor:
 
 @rule(activations.Gelu)
 def gelu(op: activations.Gelu, result: Spec, x: Tensor) -> Tensor:
-    return call("gelu", result, X=fenced(x), approximate=bool(op.approximate))
+    return _activation("gelu", result, x, approximate=bool(op.approximate))
 
 
 @rule(LogitLoss)

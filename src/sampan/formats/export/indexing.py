@@ -7,7 +7,7 @@ from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import along, call
 from sampan.formats.export.lowering import STORED, rule
 from sampan.ops.creation import Full
-from sampan.ops.indexing import Gather, GroupOrder, Nonzero, ScatterAdd, SortedScatterAdd
+from sampan.ops.indexing import Gather, Nonzero, ScatterAdd, SortedScatterAdd
 from sampan.ops.picking import Pick, Put
 from sampan.ops.slicing import Concat
 from sampan.ops.views import Reshape
@@ -72,15 +72,3 @@ def put(op: Put, result: Spec, table: Tensor, values: Tensor, *indices: Tensor) 
 def nonzero(op: Nonzero, result: Spec, mask: Tensor) -> Tensor:
     found = call("where_index", Spec((op.count, 1), int64), Condition=mask.flatten())
     return Reshape(result.shape)(found)
-
-
-@rule(GroupOrder)
-def group_order(op: GroupOrder, result: Spec, rows: Tensor) -> Tensor:
-    wide = rows.astype(int64)
-    order = argsort(wide + (wide < 0).astype(int64) * 2**32, descending=False)
-    return Concat(0)(order.unsqueeze(0), Full((1, *rows.shape), int64, 0)())
-
-
-def argsort(x: Tensor, descending: bool) -> Tensor:
-    results = {"Indices": Spec(x.spec.shape, int64), "Out": x.spec}
-    return call("argsort", results, X=x, axis=-1, descending=descending, stable=True)

@@ -76,6 +76,10 @@ def _flipped(x: Tensor, steps: Sequence[int]) -> Tensor:
 @rule(Slice, dtypes=MOVED)
 def slice_(op: Slice, result: Spec, x: Tensor) -> Tensor:
     """Paddle clamps and wraps the ends of a backward slice, so it is cut forward and flipped."""
+    from_start = same_shape(op.starts, [0] * x.ndim) and set(op.steps) == {1}
+    first = operand(x, "concat")
+    if from_start and first is not None and same_shape(first.shape, op.shape):
+        return first
     axes, starts, ends, steps = list[int](), list[Dim](), list[Dim](), list[int]()
     for axis, (start, step, count) in enumerate(zip(op.starts, op.steps, op.shape, strict=True)):
         whole, last = x.shape[axis], start + step * (count - 1)
