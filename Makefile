@@ -1,18 +1,24 @@
 # Each target sets up what it needs, in a virtual environment of the checkout's own.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-all lint stubs bench
+.PHONY: demo test test-all test-interop lint stubs bench
 
 demo: .venv/.package
 	$(BIN)/python examples/demo.py build/demo
 
 test: .venv/.dev
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow and not interop"
 
 test-all: .venv/.dev
-	$(BIN)/pytest
+	$(PYTEST) -m "not interop"
+
+# Files to and from real Paddle. Each release has an environment of its own.
+test-interop: .venv/.dev .venv-paddle-3.3.1/.paddle .venv-paddle-2.6.2/.paddle
+	SAMPAN_PADDLE_3=.venv-paddle-3.3.1/bin/python SAMPAN_PADDLE_2=.venv-paddle-2.6.2/bin/python \
+		$(BIN)/pytest -m interop
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -34,6 +40,11 @@ bench: .venv-bench/.peers
 
 .venv/.dev: .venv/.package
 	$(BIN)/python $(INSTALL) -e ".[dev]"
+	touch $@
+
+.venv-paddle-%/.paddle:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) paddlepaddle==$* setuptools $(if $(filter 2.%,$*),"numpy<2")
 	touch $@
 
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt

@@ -15,3 +15,9 @@ def real_data():
     if not root or not (Path(root) / "data").is_dir():
         pytest.skip("set SAMPAN_TEST_DATA to the folder that holds data/")
     return Path(root) / "data"
+
+
+@pytest.fixture(scope="session")
+def conformance(real_data):
+    """The folder of calls, models and programs with the results that real Paddle gives."""
+    return real_data.parent / "conformance"

@@ -24,7 +24,8 @@ from sampan.core.random import seed
 from sampan.core.tensor import Tensor, from_dlpack, to_tensor
 from sampan.ops import *
 
-__version__ = "3.3.1"  # Of the API that it speaks, since programs test it. The package has its own.
+# Programs test this, so it is that of the API. The package's own is in its metadata.
+__version__ = "3.3.1"
 
 _MODULES = (
     *("amp", "autograd", "base", "callbacks", "device", "framework", "hapi", "incubate"),

@@ -40,7 +40,7 @@ class finfo:
 
         if not (chosen := as_dtype(dtype)).is_float:
             raise DTypeError(f"{caller_location()}: {chosen} is not a float type. Use iinfo.")
-        limits = ml_dtypes.finfo(chosen.host)
+        limits = ml_dtypes.finfo(chosen.host)  # type: ignore[no-untyped-call]
         for name in ("min", "max", "eps", "resolution", "smallest_normal", "tiny"):
             setattr(self, name, float(getattr(limits, name)))
         self.bits, self.dtype = limits.bits, chosen.name

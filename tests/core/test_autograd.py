@@ -54,3 +54,102 @@ def test_a_long_chain_needs_no_recursion():
         total = total + x
     total.backward()
     assert x.grad.tolist() == [3001]
+
+
+def test_a_gradient_never_shares_the_callers_memory():
+    x, upstream = leaf(1, 2), paddle.ones([2])
+    (x + 1).backward(upstream)
+    upstream.zero_()
+    assert x.grad.tolist() == [1, 1]
+
+
+def test_higher_derivatives_match_pytorch():
+    torch = pytest.importorskip("torch")
+    values = np.random.default_rng(0).normal(size=(2, 3, 3))
+
+    def penalty(library, grad, x, w):
+        [slope] = grad((library.tanh(x @ w) * x).sum(), [x], create_graph=True)
+        return grad((slope * slope).sum(), [x, w])
+
+    want = penalty(torch, torch.autograd.grad, *(torch.tensor(v).requires_grad_() for v in values))
+    inputs = [paddle.to_tensor(v, stop_gradient=False) for v in values]
+    for got, expected in zip(penalty(paddle, paddle.grad, *inputs), want, strict=True):
+        np.testing.assert_allclose(got.numpy(), expected.numpy(), rtol=1e-10)
+    assert all(x.grad is None for x in inputs)
+
+
+def test_grad_by_an_inner_tensor_an_unused_one_and_around_a_blocked_one():
+    x, unused = leaf(3), leaf(1)
+    inner = x * 2
+    y = inner * x
+    assert [g.item() for g in paddle.grad(y, [inner, x], retain_graph=True)] == [3, 12]
+    assert paddle.grad(y, x, retain_graph=True, no_grad_vars=inner)[0].item() == 6
+    assert paddle.grad(y, unused, allow_unused=True) == [None]
+    with pytest.raises(GradientError, match="allow_unused"):
+        paddle.grad(y, [x, unused])
+
+
+def test_hooks_see_the_whole_gradient_and_may_replace_it():
+    x, seen = leaf(1, 2), []
+    inner = x * 3
+    inner.retain_grads()
+    inner.register_hook(lambda grad: seen.append(grad.tolist()))
+    handle = x.register_hook(lambda grad: grad * 10)
+    (inner + inner).sum().backward(retain_graph=True)
+    assert (seen, inner.grad.tolist(), x.grad.tolist()) == ([[2, 2]], [2, 2], [60, 60])
+    assert handle.remove()
+    inner.sum().backward()
+    assert x.grad.tolist() == [63, 63]
+
+
+class Polar(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, x, y, factor):
+        ctx.save_for_backward(x, y)
+        ctx.factor = factor
+        return x * y, x * factor
+
+    @staticmethod
+    def backward(ctx, by_product, by_scaled):
+        x, y = ctx.saved_tensor()
+        return by_product * y + by_scaled * ctx.factor, by_product * x
+
+
+def test_a_pylayer_with_two_results_one_of_them_unused():
+    x, y = leaf(2), leaf(5)
+    product, scaled = Polar.apply(x, y, factor=7)
+    (product + 2 * scaled).backward()
+    assert (x.grad.item(), y.grad.item()) == (19, 2)
+    assert paddle.grad(Polar.apply(x, y, 7)[1], x)[0].item() == 7
+
+
+def test_a_pylayer_that_returns_too_few_gradients_is_named():
+    class Forgetful(Polar):
+        @staticmethod
+        def backward(ctx, by_product, by_scaled):
+            return by_product
+
+    with pytest.raises(GradientError, match=r"Forgetful\.backward"):
+        Forgetful.apply(leaf(2), leaf(5), 7)[0].backward()
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_edits_in_place_are_part_of_the_record(captured):
+    def function(x):
+        y = x * 2
+        y.multiply_(x).add_(x).unsqueeze_(0)
+        return y
+
+    x = leaf(1, 3)
+    y = (paddle.jit.to_static(function, full_graph=True) if captured else function)(x)
+    y.backward()
+    assert (y.tolist(), x.grad.tolist()) == ([[3, 21]], [5, 13])
+
+
+def test_a_leaf_is_edited_only_under_no_grad():
+    x = leaf(1)
+    with pytest.raises(GradientError, match="no_grad"):
+        x.add_(x)
+    with paddle.no_grad():
+        x.add_(x)
+    assert x.item() == 2 and x.is_leaf and not x.stop_gradient

@@ -33,3 +33,31 @@ def test_equality_is_learnt_and_solved():
     assert batch * width * 2 == batch * 12
     assert identical(rows - batch, 1) and settle(width) == 6
     assert not isinstance(settle(batch), int)
+
+
+def strided(size, steps):
+    for kernel, stride, padding in steps:
+        size = (size + 2 * padding - kernel) // stride + 1
+    return size
+
+
+STEPS = st.lists(st.tuples(st.integers(1, 5), st.integers(1, 4), st.integers(0, 2)), max_size=5)
+
+
+@given(STEPS, st.integers(0, 500), st.integers(0, 500))
+def test_quotients_of_quotients_agree_with_integers(steps, example, other):
+    size = Scope().symbol(example)
+    formula = strided(size, steps) - (3 * size + 1) // 6 * (size * size % 4)
+    want = strided(other, steps) - (3 * other + 1) // 6 * (other * other % 4)
+    assert evaluate(formula, {size.symbol: other}) == want
+
+
+def test_two_roads_to_a_quotient_give_one_formula():
+    size = Scope().symbol(100)
+    assert identical(strided(size, [(3, 2, 1), (5, 2, 2)]), ceil_divide(size, 4))
+
+
+def test_an_equality_of_quotients_holds_only_the_remainder():
+    size = Scope().symbol(96)
+    assert ceil_divide(size, 32) * 2 == ceil_divide(size, 16)
+    assert settle(size).linear[1:] == (32, 0)

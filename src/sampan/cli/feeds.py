@@ -40,7 +40,7 @@ def read_feed(path: Path, runner: Runner) -> dict[str, Tensor]:
 
 def _arrays(path: Path) -> dict[str, HostArray]:
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return {key: np.asarray(archive[key]) for key in archive}
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise DataError(

@@ -56,6 +56,17 @@ def no_grad(func: Callable[..., Any] | None = None) -> Any:
     return block if func is None else block(func)
 
 
+class plainly:
+    """Whatever the caller is doing, run the block's ops at once, as typed, with no gradients."""
+
+    def __enter__(self) -> None:
+        self._earlier = mode.capture, mode.casts, mode.records_gradients
+        mode.capture, mode.casts, mode.records_gradients = None, None, False
+
+    def __exit__(self, *_: object) -> None:
+        mode.capture, mode.casts, mode.records_gradients = self._earlier
+
+
 def enable_grad() -> changed:
     return changed("records_gradients", True)
 

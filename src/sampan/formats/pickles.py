@@ -96,7 +96,7 @@ def read_pickle(content: bytes) -> Any:
 
 
 def _check_structure(content: bytes) -> None:
-    """Walk the opcodes, since the unpickler allocates what a length claims and nests without end."""
+    """Walk the opcodes first: the unpickler allocates what a length claims, and nests freely."""
     depths: list[int | None] = []  # Of what would be on its stack. None is a mark.
     memo: dict[Any, int | None] = {}
     for opcode, argument, position in pickletools.genops(content):

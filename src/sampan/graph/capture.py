@@ -79,10 +79,9 @@ class Capture:
         parts = [self.joined(item) for item in data]
         if not (found := [part for part in parts if part is not None]):
             return None
-        parts = [to_tensor(item) if x is None else x for item, x in zip(data, parts, strict=True)]
-        found = [*found, *parts]
-        dtype = next((x.dtype for x in found if x.dtype.is_float), found[0].dtype)
-        return stack([x.astype(dtype) for x in parts])
+        rows = [to_tensor(item) if x is None else x for item, x in zip(data, parts, strict=True)]
+        dtype = next((x.dtype for x in (*found, *rows) if x.dtype.is_float), found[0].dtype)
+        return stack([x.astype(dtype) for x in rows])
 
     def record(self, op: Op, inputs: Sequence[Tensor], spec: Spec) -> Node:
         node = Node(op, tuple(map(self.node_of, inputs)), spec, caller_location())

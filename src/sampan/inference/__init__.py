@@ -5,4 +5,7 @@ from sampan.inference.config import Config, PlaceType, PrecisionType
 from sampan.inference.handles import DataType, Tensor
 from sampan.inference.predictor import Predictor, PredictorPool, create_predictor
 
+__all__ = ["Config", "DataType", "PlaceType", "PrecisionType", "Predictor", "PredictorPool"]
+__all__ += ["Tensor", "create_predictor"]
+
 publish(globals())

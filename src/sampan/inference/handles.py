@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 
 from sampan.core import tensor
-from sampan.core.dtype import HostArray, as_dtype, bfloat16
+from sampan.core.dtype import HostArray, bfloat16, float32
 from sampan.core.errors import DataError, DTypeError
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Variable
@@ -80,4 +80,4 @@ class Tensor:
 
     def type(self) -> DataType:
         x = self._slots.visible().get(self._name)
-        return DataType(as_dtype(self._variable.dtype if x is None else x.dtype).name)
+        return DataType(((self._variable.dtype or float32) if x is None else x.dtype).name)

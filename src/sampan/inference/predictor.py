@@ -5,7 +5,7 @@ from typing import overload
 
 from sampan.core import tensor
 from sampan.core.errors import DataError, suggest
-from sampan.core.mode import changed, no_grad
+from sampan.core.mode import plainly
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Variable
 from sampan.inference.config import Config
@@ -57,9 +57,8 @@ class Predictor:
                 f"{self._runner.path}: the model takes the inputs {names}, but got {len(inputs)}. "
                 "Pass one tensor for each, in that order."
             )
-        with threads.limit(self._config._threads), no_grad():
-            with changed("capture", None), changed("casts", None):
-                values = self._runner(feed)
+        with threads.limit(self._config._threads), plainly():
+            values = self._runner(feed)
         for name, variable in self._program.outputs.items():
             self._outputs.put(name, values[variable])
             self._outputs.put(offsets_key(name), values.get(offsets_key(variable)))

@@ -11,6 +11,7 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Program, Variable
+from sampan.jit.input_spec import InputSpec
 
 
 def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
@@ -41,6 +42,10 @@ class Feeds:
             )
         return self._inputs[name]
 
+    def spec(self, name: str) -> InputSpec:
+        variable = self.require_input(name)
+        return InputSpec(variable.shape or (), variable.dtype or "float32", name)
+
     def check(self, feed: Mapping[str, Tensor]) -> None:
         count = len(self._inputs)
         for name, key in self._keys.items():
@@ -59,14 +64,14 @@ class Feeds:
         if len(feed) != count:
             self._refuse_unknown(feed)
 
-    def explain(self, error: ShapeError, feed: Mapping[str, Tensor]) -> SampanError:
+    def explain(self, error: SampanError, feed: Mapping[str, Tensor]) -> SampanError:
         """A failure inside the program, with the inputs that led to it."""
         given = ", ".join(
             f"{name} is {feed[name].shape}"
             + ("" if variable.shape is None else f" (declared {list(variable.shape)})")
             for name, variable in self._inputs.items()
         )
-        return ShapeError(f"{self._path}: the inputs do not fit the model: {given}. {error}")
+        return type(error)(f"{self._path}: {error} Of the inputs, {given}.")
 
     def _refuse_unknown(self, feed: Mapping[str, Tensor]) -> None:
         for name in feed.keys() - self._keys.values():

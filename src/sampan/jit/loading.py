@@ -37,8 +37,7 @@ class TranslatedLayer(Layer):
         return results[0] if len(results) == 1 else results
 
     def _input_spec(self) -> list[InputSpec]:
-        inputs = map(self._runner.program.variables.__getitem__, self._runner.program.inputs)
-        return [InputSpec(x.shape or (), x.dtype, x.name) for x in inputs]
+        return list(map(self._runner.feeds.spec, self._runner.program.inputs))
 
 
 def load(

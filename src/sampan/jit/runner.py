@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from sampan.core.device import Array
-from sampan.core.errors import ShapeError, UnsupportedError
+from sampan.core.errors import IndexRangeError, ShapeError, UnsupportedError
 from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.tensor import Parameter, Tensor
 from sampan.formats import interpreter
@@ -67,7 +67,7 @@ class Runner:
                 interpreter.run_block(self.program.block, values)
             else:
                 stretch(values)
-        except ShapeError as error:
+        except (IndexRangeError, ShapeError) as error:
             raise self.feeds.explain(error, feed) from None
         return values
 

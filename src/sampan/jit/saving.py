@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from sampan.core.errors import DataError, SampanError, ShapeError, UnsupportedError
-from sampan.core.mode import CannotCapture, changed, no_grad
+from sampan.core.mode import CannotCapture, changed, no_grad, plainly
 from sampan.core.size import Size, Symbol, evaluate, settle
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
@@ -58,9 +58,7 @@ def save(
         results: list[Tensor] = []
         flatten(layer(*args, **kwargs), is_tensor, results)
         if not all(isinstance(place, int) for place in output_spec or ()):
-            raise DataError(
-                f"{path}: give output_spec as positions among the outputs, such as [0]."
-            )
+            raise DataError(f"{path}: give output_spec as the outputs' positions, such as [0].")
         return results if output_spec is None else [results[place] for place in output_spec]
 
     owner = layer if isinstance(layer, Layer) else getattr(function, "__self__", None)
@@ -106,19 +104,19 @@ def save_graph(
         if node in graph.users
     }
     graph = Graph([*graph.inputs[: len(inputs)], *weights], graph.outputs)
-    with changed("capture", None), changed("casts", None):
+    with plainly():
         write_model(export(graph, inputs, outputs, weights), path)
 
 
 def _arguments(function: Callable[..., Any], input_spec: Tree) -> tuple[Tree, Tree]:
     if isinstance(owner := getattr(function, "__self__", None), TranslatedLayer):
         input_spec = input_spec or owner._input_spec()
-    if isinstance(function, StaticFunction) and not (
-        input_spec := input_spec or function.input_spec
-    ):
-        if function.latest_call:
-            structure, specs = function.latest_call
-            return unflatten(structure, (InputSpec([*map(int, s)], dtype) for s, dtype in specs))  # type: ignore[no-any-return]
+    if input_spec is None and isinstance(function, StaticFunction):
+        input_spec = function.input_spec
+        if input_spec is None and function.latest_call:
+            structure, given = function.latest_call
+            args, kwargs = unflatten(structure, (InputSpec([*map(int, s)], d) for s, d in given))
+            return args, kwargs
     if input_spec is None:
         raise DataError("jit.save needs an input_spec: a list with an InputSpec for each argument.")
     return as_specs(input_spec if isinstance(input_spec, list | tuple) else [input_spec]), {}

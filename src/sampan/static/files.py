@@ -11,7 +11,6 @@ from sampan.formats.program import Model
 from sampan.formats.reading import PathName, read_model
 from sampan.formats.writing import write_model
 from sampan.graph.ir import Graph
-from sampan.jit.input_spec import InputSpec
 from sampan.jit.runner import Runner
 from sampan.jit.saving import save_function, save_graph
 from sampan.static.executor import Executor
@@ -79,5 +78,4 @@ def _save_loaded(
         values = runner(dict(zip(inputs, tensors, strict=True)), outputs)
         return [values[name] for name in outputs]
 
-    specs = [InputSpec(x.shape or (), x.dtype) for x in map(program.variables.__getitem__, inputs)]
-    return save_function(function, specs, inputs, None, path)
+    return save_function(function, list(map(runner.feeds.spec, inputs)), inputs, None, path)

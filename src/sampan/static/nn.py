@@ -117,7 +117,7 @@ def while_loop(
 def _activated(x: Tensor, activation: str | None) -> Tensor:
     if activation and not hasattr(functional, activation):
         raise UnsupportedError(f"{caller_location()}: there is no activation {activation!r}.")
-    return getattr(functional, activation)(x) if activation else x  # type: ignore[no-any-return]
+    return getattr(functional, activation)(x) if activation else x
 
 
 publish(globals())

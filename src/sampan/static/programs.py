@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +94,7 @@ class Program:
             )
         return copy.copy(self)
 
-    def _variables(self) -> dict[str, Any]:
+    def _variables(self) -> Mapping[str, Tensor | files.Variable]:
         if self._loaded is None:
             return self._building.inputs
         program = self._loaded[0].program
