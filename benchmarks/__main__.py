@@ -7,7 +7,7 @@ import sys
 from benchmarks.paired import hardware
 
 ENCODER_PARTS = ("encoders", "startup", "memory")
-PARTS = (*ENCODER_PARTS, "clicks", "eager")
+PARTS = (*ENCODER_PARTS, "clicks", "models", "ops", "eager")
 
 
 def run(part: str, model: str | None) -> bool:

@@ -53,6 +53,8 @@ def suggest(name: str, known: Iterable[str], likeness: float = 0) -> str:
 def caller_location() -> str:
     """`file:line` of the innermost frame that is the user's rather than ours."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sampan."):
+    while frame.f_back and (module := frame.f_globals.get("__name__", "")).startswith("sampan."):
+        if module.startswith("sampan.cli."):
+            return "sampan"  # A command has no line of the user's.
         frame = frame.f_back
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"

@@ -12,7 +12,7 @@ from typing import Any
 
 from sampan.core.errors import DataError, SampanError, ShapeError, UnsupportedError
 from sampan.core.mode import CannotCapture, changed, no_grad, plainly
-from sampan.core.size import Size, Symbol, evaluate, settle
+from sampan.core.size import Symbol, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.export import export
@@ -176,9 +176,8 @@ class _Attempt:
 
     def _decide(self) -> bool:
         """If the failure was a size that should have equalled a number, make it that number."""
-        for formula, holds in self.capture.scope.conditions[:-3:-1]:
-            difference = settle(formula)
-            if isinstance(difference, Size) and difference.linear and holds(-1) and holds(1):
+        for difference, holds in self.capture.scope.conditions[:-3:-1]:
+            if difference.linear and holds(-1) and holds(1):
                 symbol, factor, constant = difference.linear
                 size, rest = divmod(-constant, factor)
                 if symbol in self.axes and size > 1 and not rest and not holds(0):
