@@ -1,5 +1,6 @@
 """Eager mode against Paddle's: a training step of a small MLP, and the time to import."""
 
+import compileall
 import itertools
 import statistics
 import sys
@@ -30,6 +31,7 @@ def main() -> None:
     )
     print_table(["Widths", "Batch", "Optimizer", "sampan", "Paddle", "Speed"], rows)
 
+    compileall.compile_dir(sampan.__path__[0], quiet=1)  # As pip did for Paddle.
     print("\n## Starting Python and importing, median seconds")
     print_table(["Imported", "sampan", "Paddle", "Speed"], map(time_import, IMPORTS))
 

@@ -1,15 +1,16 @@
 """Running an eager step as a plan, once it has been repeated often enough to be worth compiling."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sampan.core.mode import changed
 from sampan.core.op import SMALL_ELEMENTS
 from sampan.core.tensor import Tensor
-from sampan.jit.function import to_static
 from sampan.nn.clip import Pairs
 from sampan.ops.row_gradient import RowGradient, has_rows
-from sampan.runtime.plan import Plan
+
+if TYPE_CHECKING:
+    from sampan.runtime.plan import Plan
 
 EAGER_STEPS = 30  # A short script never waits for the compiler.
 REMEMBERED = 64  # Settings that keep changing must not pile up.
@@ -41,6 +42,8 @@ class Plans:
 
 class _Compiled:
     def __init__(self, update: Update, parameters: list[Tensor]) -> None:
+        from sampan.jit.function import to_static  # Which a short script need not import.
+
         def step(*grads: Tensor | tuple[Tensor, Tensor]) -> None:
             given = zip(parameters, grads, strict=True)
             update([(x, g if isinstance(g, Tensor) else RowGradient(x.spec, *g)) for x, g in given])

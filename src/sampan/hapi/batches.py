@@ -1,0 +1,52 @@
+"""From what a Model is given to its network's arguments."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from sampan.core.tensor import Tensor, to_tensor
+from sampan.io.datasets import Dataset, IterableDataset, as_list
+from sampan.io.loader import DataLoader
+
+Data = Dataset[Any] | Iterable[Any]
+
+
+def batches_of(
+    data: Data, batch_size: int, workers: int, shuffle: bool = False, drop_last: bool = False
+) -> Iterable[Any]:
+    if not isinstance(data, Dataset):
+        return data
+    return DataLoader(
+        data,
+        batch_size=batch_size,
+        shuffle=shuffle and not isinstance(data, IterableDataset),
+        drop_last=drop_last,
+        num_workers=workers,
+    )
+
+
+def length_of(batches: Any) -> int | None:
+    try:
+        return len(batches)
+    except TypeError:
+        return None
+
+
+def fields_of(batch: Any) -> list[Any]:
+    """As in Paddle, a dictionary's come in the order of its sorted keys."""
+    if not isinstance(batch, list | tuple | Mapping):
+        return [batch]
+    parts = [batch[key] for key in sorted(batch)] if isinstance(batch, Mapping) else batch
+    return [field for part in parts for field in fields_of(part)]
+
+
+def input_count(forward: Callable[..., Any], offered: int) -> int:
+    """All that `forward` requires, and as many of its optional arguments as are offered."""
+    taken = [x for x in inspect.signature(forward).parameters.values() if x.kind < x.KEYWORD_ONLY]
+    if any(x.kind is x.VAR_POSITIONAL for x in taken):
+        return max(offered, len(taken) - 1, 1)
+    return max(min(offered, len(taken)), sum(x.default is x.empty for x in taken))
+
+
+def tensors_of(values: Any) -> list[Tensor]:
+    return [x if isinstance(x, Tensor) else to_tensor(x) for x in as_list(values)]

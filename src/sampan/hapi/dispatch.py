@@ -1,0 +1,40 @@
+"""Telling each callback of an event."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.hapi.callback import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
+from sampan.io.datasets import as_list
+
+
+class Callbacks:
+    """The user's callbacks, and the usual three unless they brought one of that kind."""
+
+    def __init__(
+        self,
+        model: Any,
+        given: Callback | Sequence[Callback] | None,
+        log_freq: int,
+        verbose: int,
+        save_freq: int = 1,
+        save_dir: str | None = None,
+    ) -> None:
+        own = as_list(given)
+
+        def lacking(*usual: Callback) -> list[Callback]:
+            return [x for x in usual if not any(isinstance(mine, type(x)) for mine in own)]
+
+        self._all: list[Callback] = [
+            *lacking(ProgBarLogger(log_freq, verbose)),
+            *own,
+            *lacking(ModelCheckpoint(save_freq, save_dir), LRScheduler()),
+        ]
+        self._common = {"verbose": verbose, "save_dir": save_dir}
+        self("set_model", model)
+
+    def set_params(self, **params: Any) -> None:
+        self("set_params", {"epochs": None, "steps": None} | self._common | params)
+
+    def __call__(self, event: str, *arguments: Any) -> None:
+        for callback in self._all:
+            getattr(callback, event)(*arguments)
