@@ -168,7 +168,7 @@ class TensorMethods:
     expm1_ = sampan.ops.exponentials.expm1
     exponential_ = sampan.ops.random.exponential_
     fill_ = sampan.ops.in_place.fill_
-    fill_diagonal = sampan.ops.rearranging.fill_diagonal
+    fill_diagonal_ = sampan.ops.rearranging.fill_diagonal_
     flatten = sampan.ops.views.flatten
     flatten_ = sampan.ops.views.flatten
     flip = sampan.ops.rearranging.flip

@@ -10,6 +10,7 @@ from sampan.core.tensor import Name, Tensor, shared_tensor
 from sampan.ops.arguments import DimLike, DimsLike, as_dim, as_dims, as_int
 from sampan.ops.creation import Arange, scalar
 from sampan.ops.elementwise import Operand, clone
+from sampan.ops.in_place import edit
 from sampan.ops.picking import put
 from sampan.ops.selecting import index_select
 from sampan.ops.slicing import concat, cut, real_axis, sliced
@@ -30,7 +31,7 @@ __all__ = [
     "diag_embed",
     "diagonal",
     "diagonal_scatter",
-    "fill_diagonal",
+    "fill_diagonal_",
     "flip",
     "repeat_interleave",
     "reverse",
@@ -160,7 +161,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return moveaxis(diagonal_scatter(zeros, input, offset, -2, -1), (-2, -1), (dim1, dim2))
 
 
-def fill_diagonal(
+def fill_diagonal_(
     x: Tensor, value: float, offset: int = 0, wrap: bool = False, name: Name = None
 ) -> Tensor:
     """With `wrap`, a tall matrix's diagonal starts again one row below each square."""
@@ -173,4 +174,4 @@ def fill_diagonal(
     chosen = (others[-1] == rows + offset) & (rows < x.shape[-1])
     for other in others[:-1]:
         chosen &= other == rows
-    return x.masked_fill(chosen, value)
+    return edit(x, lambda old: old.masked_fill(chosen, value))

@@ -8,6 +8,7 @@ from sampan.core.errors import DataError, DTypeError, ShapeError, caller_locatio
 from sampan.core.size import identical, product
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import DimLike, as_dim
+from sampan.ops.checks import require_finite
 from sampan.ops.creation import Arange, full, scalar
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import gather
@@ -102,7 +103,7 @@ def _runs(entries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     differences = (matrix != Pick()(matrix, positions - 1)).sum(1)
     is_start = (positions == 0) | (differences > 0)
     starts, runs = true_positions(is_start), cast(is_start, int64).cumsum(0) - 1
-    return starts, runs, put(full(starts.shape, 0, int64), scalar(1, int64), [runs], "add")
+    return starts, runs, Search(right=True)(runs, Pick()(runs, starts)) - starts
 
 
 def _returned(
@@ -182,7 +183,7 @@ def _limits(x: Tensor, bins: int, low: float, high: float) -> tuple[Tensor, Tens
             "Give at least one, and finite limits in order."
         )
     if low == high and not identical(product(x.shape), 0):
-        least, greatest = -(-x).max(), x.max()
+        least, greatest = (require_finite(end, "the data's range") for end in (x.min(), x.max()))
     else:
         least, greatest = scalar(low, x.dtype), scalar(high, x.dtype)
     margin = cast(least == greatest, x.dtype) * 0.5

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from sampan.core.dtype import boolean
 from sampan.core.errors import DataError, DTypeError, ShapeError, caller_location
 from sampan.core.mode import mode
-from sampan.core.size import Shape, unknown
+from sampan.core.size import Shape, Size, unknown
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.creation import Arange
 from sampan.ops.elementwise import cast, where
@@ -30,10 +31,15 @@ __all__ = [
 ]
 
 
+# One symbol for each captured mask, so that `x[mask]` and `y[mask]` are known to be as long.
+_counts: WeakKeyDictionary[object, Size] = WeakKeyDictionary()
+
+
 def true_positions(mask: Tensor) -> Tensor:
     """The flat positions of a mask's true elements."""
-    count = unknown() if mode.capture else int(np.count_nonzero(mask.array.read()))
-    return Nonzero(count)(mask)
+    if not mode.capture:
+        return Nonzero(int(np.count_nonzero(mask.array.read())))(mask)
+    return Nonzero(_counts.setdefault(mode.capture.node_of(mask), unknown()))(mask)
 
 
 def true_coordinates(mask: Tensor) -> list[Tensor]:

@@ -13,7 +13,7 @@ import numpy as np
 from sampan.core.device import Array
 from sampan.core.dtype import INDICES, boolean, int64
 from sampan.core.errors import DTypeError, IndexRangeError, ShapeError, caller_location
-from sampan.core.mode import CannotCapture, mode
+from sampan.core.mode import CannotCapture, Edits, mode
 from sampan.core.size import Dim, Shape, Size, identical
 from sampan.core.spec import broadcast
 from sampan.core.tensor import Tensor, to_tensor
@@ -100,6 +100,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         return
     if _repeats_elements(x.array):
         x.source = x.detach().clone().array
+        Edits.note()
     window = _window(x.spec.shape, key)
     view = window.of(x.detach())
     if not window.indices:
@@ -227,7 +228,8 @@ def _converted(part: Any) -> Dim | Tensor:
         part = stack(part)
     elif isinstance(part, list | tuple | range | bool | np.bool_ | np.ndarray):
         values = np.asarray(part)
-        part = to_tensor(values, None if values.size or values.dtype == bool else int64)
+        if values.dtype.kind in "biu" or not values.size:
+            part = to_tensor(values, boolean if values.dtype.kind == "b" else int64)
     if not isinstance(part, Tensor) or part.dtype.is_float:
         raise DTypeError(
             f"{caller_location()}: a tensor cannot be indexed by "

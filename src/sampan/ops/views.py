@@ -1,5 +1,6 @@
 """Ops that rearrange axes without moving data, and the functions spelt with them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -119,8 +120,10 @@ def along(shape: Sequence[Dim], axis: int, *dims: Dim) -> Shape:
 
 
 def listed(first: DimsLike, more: Sequence[DimLike]) -> Shape:
-    """Sizes given in a list, or one after another."""
-    return as_dims(first) + as_dims(more) if more else as_dims(first)
+    """Sizes given in a list, or one after another. Paddle's `name` may follow a list."""
+    if not more or isinstance(more[0], Name):
+        return as_dims(first)
+    return as_dims(first) + as_dims(more)
 
 
 def resolved(shape: Shape, count: Dim) -> Shape:
@@ -137,22 +140,32 @@ def resolved(shape: Shape, count: Dim) -> Shape:
     return along(shape, free[0], count // known)
 
 
+def _is_zero(dim: Dim) -> bool:
+    return type(dim) is int and dim == 0
+
+
 def _is_negative(dim: Dim) -> bool:
     return dim < 0 if type(dim) is int else is_negative(dim)
 
 
 def reshape(x: Tensor, shape: DimsLike, *more: DimLike, name: Name = None) -> Tensor:
-    """One size may be -1, for what is left; a size of 0 copies that axis of `x`."""
+    """One size may be -1, for what is left. A size of 0 copies that axis, unless `x` is empty."""
     old, dims = x.spec.shape, listed(shape, more)
-    if any(type(dim) is int and not dim for dim in dims) and (example(product(old)) or -1 in dims):
-        dims = tuple(old[i] if identical(d, 0) and i < len(old) else d for i, d in enumerate(dims))
-    return Reshape(resolved(dims, product(old)))(x)
+    if not any(map(_is_zero, dims)):
+        return Reshape(resolved(dims, product(old)))(x)
+    if not any(map(_is_zero, old)):
+        dims = tuple(old[i] if _is_zero(d) and i < len(old) else d for i, d in enumerate(dims))
+        return Reshape(resolved(dims, product(old)))(x)
+    # Any size would do for -1. It gets the one that it would if the empty axes were not there.
+    count = product(itertools.filterfalse(_is_zero, old))
+    others = iter(resolved(tuple(itertools.filterfalse(_is_zero, dims)), count))
+    return Reshape(tuple(0 if _is_zero(dim) else next(others) for dim in dims))(x)
 
 
 def transpose(x: Tensor, perm: Axes, *other: DimLike, name: Name = None) -> Tensor:
     """The axes in the order of `perm`. Given two axes instead, it swaps them."""
     order = axes_of(listed(perm, other), x.ndim)
-    if len(other) == 1:
+    if other and len(order) == 2 and isinstance(perm, int):
         first, second = order
         order = [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)]
     return Transpose(tuple(order))(x)
