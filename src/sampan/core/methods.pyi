@@ -7,12 +7,15 @@ import sampan.core.tensor
 import sampan.ops.activations
 import sampan.ops.arithmetic
 import sampan.ops.bitwise
+import sampan.ops.contraction
 import sampan.ops.creation
 import sampan.ops.elementwise
 import sampan.ops.exponentials
+import sampan.ops.grids
 import sampan.ops.in_place
 import sampan.ops.indexing
 import sampan.ops.inspection
+import sampan.ops.lengths
 import sampan.ops.logic
 import sampan.ops.methods
 import sampan.ops.products
@@ -29,8 +32,10 @@ import sampan.ops.searching
 import sampan.ops.selecting
 import sampan.ops.slicing
 import sampan.ops.sorting
+import sampan.ops.statistics
 import sampan.ops.subscripts
 import sampan.ops.trigonometry
+import sampan.ops.vector_products
 import sampan.ops.views
 
 class TensorMethods:
@@ -79,6 +84,8 @@ class TensorMethods:
     acosh = sampan.ops.trigonometry.acosh
     add = sampan.ops.arithmetic.add
     add_ = sampan.ops.arithmetic.add
+    addmm = sampan.ops.vector_products.addmm
+    addmm_ = sampan.ops.vector_products.addmm
     all = sampan.ops.reductions.all
     allclose = sampan.ops.logic.allclose
     amax = sampan.ops.reductions.max
@@ -100,6 +107,7 @@ class TensorMethods:
     atleast_2d = sampan.ops.reshaping.atleast_2d
     atleast_3d = sampan.ops.reshaping.atleast_3d
     backward = sampan.core.autograd.backward
+    baddbmm = sampan.ops.vector_products.addmm
     bernoulli = sampan.ops.random.bernoulli
     bernoulli_ = sampan.ops.random.bernoulli_
     bincount = sampan.ops.searching.bincount
@@ -114,10 +122,12 @@ class TensorMethods:
     bitwise_right_shift = sampan.ops.bitwise.bitwise_right_shift
     bitwise_xor = sampan.ops.bitwise.bitwise_xor
     bitwise_xor_ = sampan.ops.bitwise.bitwise_xor
+    bmm = sampan.ops.vector_products.bmm
     broadcast_to = sampan.ops.views.expand
     bucketize = sampan.ops.searching.bucketize
     cast = sampan.ops.elementwise.cast
     cast_ = sampan.ops.elementwise.cast
+    cdist = sampan.ops.lengths.cdist
     ceil = sampan.ops.rounding.ceil
     ceil_ = sampan.ops.rounding.ceil
     chunk = sampan.ops.slicing.chunk
@@ -137,6 +147,7 @@ class TensorMethods:
     count_nonzero = sampan.ops.reductions.count_nonzero
     cpu = sampan.ops.inspection.cpu
     crop = sampan.ops.reshaping.crop
+    cross = sampan.ops.vector_products.cross
     cuda = sampan.ops.inspection.cuda
     cummax = sampan.ops.scans.cummax
     cummin = sampan.ops.scans.cummin
@@ -145,14 +156,18 @@ class TensorMethods:
     cumsum = sampan.ops.scans.cumsum
     cumsum_ = sampan.ops.scans.cumsum
     deg2rad = sampan.ops.trigonometry.deg2rad
+    diag = sampan.ops.grids.diag
     diag_embed = sampan.ops.rearranging.diag_embed
+    diagflat = sampan.ops.grids.diagflat
     diagonal = sampan.ops.rearranging.diagonal
     diagonal_scatter = sampan.ops.rearranging.diagonal_scatter
     diff = sampan.ops.scans.diff
     dim = sampan.ops.inspection.dim
+    dist = sampan.ops.lengths.dist
     div = sampan.ops.arithmetic.divide
     divide = sampan.ops.arithmetic.divide
     divide_ = sampan.ops.arithmetic.divide
+    dot = sampan.ops.vector_products.dot
     dsplit = sampan.ops.reshaping.dsplit
     element_size = sampan.ops.inspection.element_size
     empty_like = sampan.ops.creation.zeros_like
@@ -199,6 +214,7 @@ class TensorMethods:
     index_put_ = sampan.ops.scattering.index_put
     index_sample = sampan.ops.selecting.index_sample
     index_select = sampan.ops.selecting.index_select
+    inner = sampan.ops.vector_products.inner
     is_complex = sampan.ops.inspection.is_complex
     is_contiguous = sampan.ops.inspection.is_contiguous
     is_empty = sampan.ops.inspection.is_empty
@@ -211,6 +227,7 @@ class TensorMethods:
     isnan = sampan.ops.logic.isnan
     isneginf = sampan.ops.logic.isneginf
     isposinf = sampan.ops.logic.isposinf
+    kron = sampan.ops.vector_products.kron
     kthvalue = sampan.ops.sorting.kthvalue
     ldexp = sampan.ops.exponentials.ldexp
     lerp = sampan.ops.arithmetic.lerp
@@ -246,6 +263,7 @@ class TensorMethods:
     median = sampan.ops.quantiles.median
     min = sampan.ops.reductions.min
     minimum = sampan.ops.arithmetic.minimum
+    mm = sampan.ops.vector_products.mm
     mod = sampan.ops.rounding.remainder
     mod_ = sampan.ops.rounding.remainder
     mode = sampan.ops.sorting.mode
@@ -255,10 +273,13 @@ class TensorMethods:
     multinomial = sampan.ops.random.multinomial
     multiply = sampan.ops.arithmetic.multiply
     multiply_ = sampan.ops.arithmetic.multiply
+    mv = sampan.ops.vector_products.mv
     nan_to_num = sampan.ops.logic.nan_to_num
     nan_to_num_ = sampan.ops.logic.nan_to_num
+    nanmean = sampan.ops.statistics.nanmean
     nanmedian = sampan.ops.quantiles.nanmedian
     nanquantile = sampan.ops.quantiles.nanquantile
+    nansum = sampan.ops.statistics.nansum
     narrow = sampan.ops.reshaping.narrow
     ndimension = sampan.ops.inspection.ndimension
     neg = sampan.ops.arithmetic.neg
@@ -266,10 +287,12 @@ class TensorMethods:
     negative = sampan.ops.arithmetic.neg
     new_full = sampan.ops.creation.new_full
     nonzero = sampan.ops.selecting.nonzero
+    norm = sampan.ops.lengths.norm
     normal_ = sampan.ops.random.normal_
     not_equal = sampan.ops.logic.not_equal
     numel = sampan.ops.inspection.numel
     ones_like = sampan.ops.creation.ones_like
+    outer = sampan.ops.vector_products.outer
     permute = sampan.ops.reshaping.permute
     positive = sampan.ops.arithmetic.positive
     pow = sampan.ops.arithmetic.pow
@@ -331,6 +354,7 @@ class TensorMethods:
     squeeze = sampan.ops.views.squeeze
     squeeze_ = sampan.ops.views.squeeze
     stanh = sampan.ops.exponentials.stanh
+    std = sampan.ops.statistics.std
     strided_slice = sampan.ops.slicing.strided_slice
     sub = sampan.ops.arithmetic.subtract
     subtract = sampan.ops.arithmetic.subtract
@@ -346,11 +370,17 @@ class TensorMethods:
     tanh = sampan.ops.activations.tanh
     tanh_ = sampan.ops.activations.tanh
     tensor_split = sampan.ops.reshaping.tensor_split
+    tensordot = sampan.ops.contraction.tensordot
     tile = sampan.ops.rearranging.tile
     to = sampan.ops.inspection.to
     topk = sampan.ops.sorting.topk
+    trace = sampan.ops.grids.trace
     transpose = sampan.ops.views.transpose
     transpose_ = sampan.ops.views.transpose
+    tril = sampan.ops.grids.tril
+    tril_ = sampan.ops.grids.tril
+    triu = sampan.ops.grids.triu
+    triu_ = sampan.ops.grids.triu
     true_divide = sampan.ops.arithmetic.divide
     trunc = sampan.ops.rounding.trunc
     trunc_ = sampan.ops.rounding.trunc
@@ -363,6 +393,8 @@ class TensorMethods:
     unsqueeze = sampan.ops.views.unsqueeze
     unsqueeze_ = sampan.ops.views.unsqueeze
     unstack = sampan.ops.slicing.unstack
+    var = sampan.ops.statistics.var
+    vecdot = sampan.ops.vector_products.vecdot
     view = sampan.ops.reshaping.view
     view_as = sampan.ops.reshaping.view_as
     vsplit = sampan.ops.reshaping.vsplit

@@ -8,8 +8,10 @@ from sampan.ops.contraction import *
 from sampan.ops.creation import *
 from sampan.ops.elementwise import *
 from sampan.ops.exponentials import *
+from sampan.ops.grids import *
 from sampan.ops.indexing import *
 from sampan.ops.inspection import *
+from sampan.ops.lengths import *
 from sampan.ops.logic import *
 from sampan.ops.products import *
 from sampan.ops.quantiles import *
@@ -27,6 +29,7 @@ from sampan.ops.slicing import *
 from sampan.ops.sorting import *
 from sampan.ops.statistics import *
 from sampan.ops.trigonometry import *
+from sampan.ops.vector_products import *
 from sampan.ops.views import *
 
 publish(globals())

@@ -228,6 +228,14 @@ def new_full(
     return full(shape, fill_value, x.dtype if dtype is None else dtype)
 
 
+def new_zeros(x: Tensor, shape: DimsLike, dtype: DTypeName | None = None) -> Tensor:
+    return new_full(x, shape, 0, dtype)
+
+
+def new_ones(x: Tensor, shape: DimsLike, dtype: DTypeName | None = None) -> Tensor:
+    return new_full(x, shape, 1, dtype)
+
+
 def full_like(
     x: Tensor, fill_value: Number, dtype: DTypeName | None = None, name: Name = None
 ) -> Tensor:
@@ -243,7 +251,7 @@ def ones_like(x: Tensor, dtype: DTypeName | None = None, name: Name = None) -> T
 
 
 # No result may depend on what memory held before.
-empty, empty_like = zeros, zeros_like
+empty, empty_like, new_empty = zeros, zeros_like, new_zeros
 
 
 def arange(

@@ -10,7 +10,7 @@ from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, product
 from sampan.core.spec import Spec, broadcast
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Name, Tensor
 from sampan.ops.elementwise import promoted, require_same_dtype
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.views import Reshape, moveaxis
@@ -114,12 +114,21 @@ def unpack(panels: HostArray) -> HostArray:
     return panels.swapaxes(-2, -3).reshape(*batch, depth, count * width)
 
 
-def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+def _integer_product(x: Tensor, y: Tensor) -> Tensor:
+    """Exact, as a product of floats would not be. Captured, it never stores the terms."""
+    if x.shape[-1] != y.shape[-2]:
+        raise ShapeError(f"{caller_location()}: matmul cannot multiply {x.shape} by {y.shape}.")
+    return (x.unsqueeze(-1) * y.unsqueeze(-3)).sum(-2).astype(x.dtype)
+
+
+def matmul(
+    x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: Name = None
+) -> Tensor:
     x, y = promoted(x, y)
     if not (x.ndim and y.ndim):
         raise ShapeError(f"{caller_location()}: matmul needs tensors with axes. Use `*` instead.")
     left = x.unsqueeze(0) if x.ndim == 1 else moveaxis(x, -1, -2) if transpose_x else x
     right = y.unsqueeze(1) if y.ndim == 1 else moveaxis(y, -1, -2) if transpose_y else y
-    result = Matmul()(left, right)
+    result = Matmul()(left, right) if x.dtype.is_float else _integer_product(left, right)
     added = [axis for axis, operand in ((-2, x), (-1, y)) if operand.ndim == 1]
     return result.squeeze(added) if added else result
