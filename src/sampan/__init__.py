@@ -49,5 +49,9 @@ publish(
     | dict.fromkeys(
         ["finfo", "get_flags", "iinfo", "set_flags", "set_printoptions"], "sampan.framework"
     )
-    | {"Model": "sampan.hapi.model", "summary": "sampan.hapi.summaries"},
+    | {
+        "Model": "sampan.hapi.model",
+        "batch": "sampan.io.loader",
+        "summary": "sampan.hapi.summaries",
+    },
 )

@@ -12,6 +12,10 @@ __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 class WeightDecayRegularizer:
     coeff: float = 0.0
 
+    @property
+    def _coeff(self) -> float:  # Paddle's name, which its model suites read.
+        return self.coeff
+
     def gradient(self, weight: Tensor) -> Tensor:
         raise NotImplementedError
 

@@ -43,9 +43,13 @@ def listed(loader):
 def test_an_epoch_has_each_sample_once(count, size, shuffle, drop_last):
     loader = io.DataLoader(Made(count), batch_size=size, shuffle=shuffle, drop_last=drop_last)
     seen = [index for batch in listed(loader) for index in batch]
-    assert len(listed(loader())) == len(loader)
+    assert len(listed(loader())) == len(loader) == len(loader())
     assert len(set(seen)) == len(seen) == count - drop_last * (count % size)
     assert shuffle or seen == sorted(seen)
+
+
+def test_a_reader_is_batched():
+    assert list(paddle.batch(lambda: range(3), 2)()) == [[0, 1], [2]]
 
 
 def test_fields_are_stacked_as_in_paddle():

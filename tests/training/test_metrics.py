@@ -18,7 +18,7 @@ def test_binary_metrics_match_scikit_learn(seed):
     for part in np.array_split(np.arange(60), 3):
         p, y = scores[part, None], paddle.to_tensor(labels[part, None])
         precision.update(p, y), recall.update(p, y), auc.update(np.hstack([1 - p, p]), y)
-    assert precision.accumulate() == pytest.approx(oracle.precision_score(labels, scores > 0.5))
+    assert precision.accumulate() == pytest.approx(oracle.precision_score(labels, scores >= 0.5))
     assert recall.accumulate() == pytest.approx(oracle.recall_score(labels, scores > 0.5))
     assert auc.accumulate() == pytest.approx(oracle.roc_auc_score(labels, scores))
 

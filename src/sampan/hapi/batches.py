@@ -7,6 +7,7 @@ from typing import Any
 from sampan.core.tensor import Tensor, to_tensor
 from sampan.io.datasets import Dataset, IterableDataset, as_list
 from sampan.io.loader import DataLoader
+from sampan.io.samplers import DistributedBatchSampler
 
 Data = Dataset[Any] | Iterable[Any]
 
@@ -16,13 +17,11 @@ def batches_of(
 ) -> Iterable[Any]:
     if not isinstance(data, Dataset):
         return data
-    return DataLoader(
-        data,
-        batch_size=batch_size,
-        shuffle=shuffle and not isinstance(data, IterableDataset),
-        drop_last=drop_last,
-        num_workers=workers,
-    )
+    if isinstance(data, IterableDataset):
+        return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=workers)
+    # Its shuffles follow from the epoch, so they are the same as in Paddle.
+    sampler = DistributedBatchSampler(data, batch_size, shuffle=shuffle, drop_last=drop_last)
+    return DataLoader(data, batch_sampler=sampler, num_workers=workers)
 
 
 def length_of(batches: Any) -> int | None:

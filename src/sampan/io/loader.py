@@ -7,8 +7,10 @@ from typing import Any
 from sampan.io.collate import as_tensors, default_collate_fn
 from sampan.io.datasets import IterableDataset
 from sampan.io.fetcher import Fetcher, Next, Request
-from sampan.io.samplers import BatchSampler, RandomSampler, SequenceSampler, require
+from sampan.io.samplers import BatchSampler, RandomSampler, SequenceSampler, batched, require
 from sampan.io.workers import Prepare, Workers
+
+Reader = Callable[[], Iterable[Any]]
 
 
 class DataLoader:
@@ -70,9 +72,9 @@ class DataLoader:
         collate = self.collate_fn or (default_collate_fn if self.batch_size else None)
         fetcher = Fetcher(self.dataset, collate, self.batch_size, self.drop_last)
         if self.num_workers:
-            return self._by_workers(fetcher)
+            return _Epoch(self, self._by_workers(fetcher))
         answers = itertools.takewhile(bool, map(fetcher.fetch, self._requests()))
-        return (as_tensors(batch) for [batch] in answers)
+        return _Epoch(self, (batch for [batch] in answers))
 
     def __call__(self) -> Iterator[Any]:
         return iter(self)
@@ -90,10 +92,26 @@ class DataLoader:
         workers = self._idle or Workers(self.num_workers, fetcher, self.worker_init_fn)
         self._idle = None
         try:
-            batches = workers.batches(self._requests(), self.prefetch_factor, self.timeout)
-            yield from map(as_tensors, batches)
+            yield from workers.batches(self._requests(), self.prefetch_factor, self.timeout)
             # Only those that finished an epoch have no answers left in their pipes.
             self._idle = workers if self.persistent_workers else None
         finally:
             if self._idle is not workers:
                 workers.stop()
+
+
+class _Epoch(Iterator[Any]):
+    def __init__(self, loader: DataLoader, batches: Iterator[Any]) -> None:
+        self._loader, self._batches = loader, batches
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        return as_tensors(next(self._batches))
+
+
+def batch(reader: Reader, batch_size: int, drop_last: bool = False) -> Reader:
+    """From a function that yields samples to one that yields lists of them."""
+    require(batch_size > 0, f"batch_size is {batch_size}, but must be above 0.")
+    return lambda: batched(reader(), batch_size, drop_last)

@@ -69,6 +69,8 @@ class Accuracy(Metric):
 class _Confusion(Metric):
     """Counts of a binary classifier's answers. A probability above 0.5 says yes."""
 
+    _half_says_yes = False
+
     def __init__(self, name: str) -> None:
         self._name = name
         self.reset()
@@ -78,7 +80,7 @@ class _Confusion(Metric):
 
     def update(self, preds: ArrayLike, labels: ArrayLike) -> None:
         scores, truth = _paired(preds, labels)
-        said = scores > 0.5
+        said = scores >= 0.5 if self._half_says_yes else scores > 0.5
         self.tp += int((said & (truth == 1)).sum())
         self.fp += int((said & (truth != 1)).sum())
         self.fn += int((~said & (truth == 1)).sum())
@@ -89,6 +91,8 @@ class _Confusion(Metric):
 
 class Precision(_Confusion):
     """Of the samples called positive, the share that are."""
+
+    _half_says_yes = True  # As in Paddle, where Recall rounds it the other way.
 
     def __init__(self, name: str = "precision") -> None:
         super().__init__(name)

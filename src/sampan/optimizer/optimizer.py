@@ -59,8 +59,7 @@ class Optimizer:
         multi_precision: bool = False,
         **options: Any,
     ) -> None:
-        listed = [] if parameters is None or isinstance(parameters, Tensor) else list(parameters)
-        if not listed:
+        if parameters is None or isinstance(parameters, Tensor | Mapping):
             raise DataError(
                 f"{caller_location()}: {type(self).__name__} needs a list of parameters. "
                 "Pass it parameters=layer.parameters()."
@@ -68,7 +67,7 @@ class Optimizer:
         self._defaults = {"weight_decay": weight_decay, "grad_clip": grad_clip, **options}
         self._param_groups: list[Options] = []
         self._parameter_list: list[Tensor] = []
-        if isinstance(listed[0], Mapping):
+        if (listed := list(parameters)) and isinstance(listed[0], Mapping):
             for group in listed:
                 self._add_param_group({"learning_rate": 1.0, **group})  # type: ignore[dict-item]
         else:
