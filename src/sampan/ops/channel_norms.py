@@ -110,8 +110,10 @@ def batch_norm(
         return factor if weight is None else factor * per_channel(weight)
 
     if not training if use_global_stats is None else use_global_stats:
-        factor = factor_for(per_channel(running_var.detach()))
-        shift = -per_channel(running_mean.detach()) * factor
+        with no_grad():  # Not `detach`, which would hide from a capture that they are weights.
+            mean, variance = per_channel(running_mean), per_channel(running_var)
+        factor = factor_for(variance)
+        shift = -mean * factor
         shift = shift if bias is None else shift + per_channel(bias)
         return cast(widen(x) * factor + shift, x.dtype)
 

@@ -180,5 +180,5 @@ class GroupNormGradient(Elementwise):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        factors = (draw(3, 1).astype(draw.dtype.wide.host) for _ in range(4))
-        yield cls(), draw(3, 17), draw(3, 17), *factors
+        inputs = [draw(3, 17), draw(3, 17), *draw(4, 3, 1).astype(draw.dtype.wide.host)]
+        yield cls(), *inputs

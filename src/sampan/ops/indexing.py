@@ -1,6 +1,7 @@
 """Ops that read or write at positions which are themselves data."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,8 @@ class ScatterAdd(Indexed):
         self.require_inside(indices, int(self.rows))
         before, after = values.shape[: self.axis], values.shape[self.axis + indices.ndim :]
         result = np.zeros((*before, self.rows, *after), values.dtype)
-        np.add.at(result, (*[slice(None)] * self.axis, indices), values)
+        picks: Any = (*[slice(None)] * self.axis, indices)
+        np.add.at(result, picks, values)
         return result
 
     def gradient(self, grad: Tensor, result: Tensor, values: Tensor, indices: Tensor) -> Gradients:

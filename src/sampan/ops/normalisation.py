@@ -57,7 +57,7 @@ class LogSoftmax(Shares):
 
     def reference(self, x: HostArray) -> HostArray:
         shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+        return np.asarray(shifted - np.log(np.maximum(np.exp(shifted).sum(-1, keepdims=True), 1)))
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
         wide = widen(grad)

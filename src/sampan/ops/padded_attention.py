@@ -111,7 +111,8 @@ class AttentionStatistics(OverPaddedScores):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for attention, inputs in cls.sample_inputs(draw):
-            yield attention, draw(*inputs[0].shape[:3], attention.value_size), *inputs
+            inputs.insert(0, draw(*inputs[0].shape[:3], attention.value_size))
+            yield attention, *inputs
 
 
 class FromStatistics(OverPaddedScores):
@@ -130,8 +131,8 @@ class FromStatistics(OverPaddedScores):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for first, *inputs in AttentionStatistics.samples(draw):
-            statistics = first.evaluate(inputs, draw.dtype.wide)
-            yield cls(**vars(first)), inputs[0], statistics, *inputs[1:]
+            inputs.insert(1, first.evaluate(inputs, draw.dtype.wide))
+            yield cls(**vars(first)), *inputs
 
 
 @op

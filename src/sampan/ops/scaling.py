@@ -54,8 +54,8 @@ class Scale(Elementwise):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for shape in SHAPES:
-            numbers = (draw().astype(draw.dtype.wide.host) for _ in range(2))
-            yield cls(len(shape) == 2), draw(*shape), *numbers
+            factor, bias = (draw().astype(draw.dtype.wide.host) for _ in range(2))
+            yield cls(len(shape) == 2), draw(*shape), factor, bias
 
 
 @op

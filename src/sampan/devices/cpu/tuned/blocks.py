@@ -44,8 +44,8 @@ class TiledBlocks(Blocks):
                     for n, vector in enumerate(cpu_emitter().transposed(square)):
                         block[column + n, row + lane] = vector
             for column in serial(whole, columns):
-                for n in lanes(SQUARE):
-                    block[column, row + n] = source(least(row + n, rows - 1), column)
+                for i in lanes(SQUARE):
+                    block[column, row + i] = source(least(row + i, rows - 1), column)
 
     def multiply(
         self,
