@@ -153,3 +153,41 @@ def test_a_leaf_is_edited_only_under_no_grad():
     with paddle.no_grad():
         x.add_(x)
     assert x.item() == 2 and x.is_leaf and not x.stop_gradient
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_repeated_backward_pass_is_replayed_to_the_same_bits(dtype, monkeypatch):
+    monkeypatch.setattr("sampan.runtime.replay._replays", replays := {})
+    generator = np.random.default_rng(0)
+
+    def gradients(values, ids):
+        x, w, unused = (paddle.to_tensor(v, dtype, stop_gradient=False) for v in values)
+        hidden = paddle.tanh(paddle.gather(x, paddle.to_tensor(ids)) @ w.T + w[0])
+        paddle.autograd.backward([(hidden * hidden).mean(), hidden + x, w])
+        return x.grad.tolist(), w.grad.tolist(), unused.grad
+
+    cases = [(generator.normal(size=(3, 5, 5)), generator.integers(5, size=5)) for _ in range(3)]
+    walked = [gradients(*case) for case in cases]
+    assert not replays
+    assert [gradients(*case) for case in cases * 2] == walked * 2
+    assert all(replays.values()) and len(replays) == 1
+
+
+def test_a_replayed_pass_still_sees_hooks_edits_and_freed_values():
+    def record():
+        x = leaf(1, 2)
+        return x, (x * x).sum()
+
+    for _ in range(10):
+        x, y = record()
+        y.backward()
+    with pytest.raises(GradientError, match="retain_graph"):
+        y.backward()
+    x, y = record()
+    x.register_hook(lambda grad: -grad)
+    y.backward()
+    assert x.grad.tolist() == [-2, -4]
+    x, y = record()
+    x.detach().zero_()
+    with pytest.raises(GradientError, match="edited in place"):
+        y.backward()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import warnings
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sampan.core.device import Array, Storage
 from sampan.core.errors import GradientError, ShapeError, UnsupportedError, caller_location
@@ -16,10 +16,11 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Hook, Tensor
 
 if TYPE_CHECKING:
-    from sampan.core.op import Op
+    from sampan.core.op import Call, Op
 
 Tensors = Tensor | Sequence[Tensor]
 Upstream = Tensor | Sequence[Tensor | None] | None
+Starts = Sequence[tuple[Tensor, Tensor]]  # Results, and their gradients.
 
 _serials = itertools.count()
 
@@ -34,14 +35,14 @@ class _Dropped(NamedTuple):
 class Link:
     """A step back in the record of gradients. Its targets were all made before it."""
 
-    __slots__ = ("capture", "hooks", "saved", "serial", "targets")
+    hooks: dict[object, Hook] | None = None
+    call: Call | None = None  # Set if it is a small eager op, and says all of its gradient's form.
 
     def __init__(self, targets: list[Target | None], saved: Any) -> None:
         self.serial = next(_serials)
         self.capture = mode.capture
         self.targets = targets
         self.saved = saved  # None once it is freed.
-        self.hooks: dict[object, Hook] | None = None
 
     def propagate(self, grad: Any) -> Iterator[tuple[Target, Any]]:
         raise NotImplementedError
@@ -55,25 +56,35 @@ def target_of(x: Tensor) -> Target:
 
 
 class Origin(Link):
-    """The op call that made a tensor."""
+    """The op call that made a tensor.
 
-    __slots__ = ("op",)
+    Of the result and each input it saves the spec alone; or, if the gradient reads the values, the
+    source as it is now and the version of its memory.
+    """
 
-    def __init__(self, op: Op, inputs: Sequence[Tensor], result: Tensor) -> None:
-        self.op = op
-        retains = op.retains_inputs
-        saved = [_save(result, op.retains_result), *[_save(x, retains) for x in inputs]]
-        super().__init__([None if x._stop_gradient else target_of(x) for x in inputs], saved)
+    def __init__(
+        self, op: Op, inputs: Sequence[Tensor], result: Tensor, call: Call | None = None
+    ) -> None:
+        targets: list[Target | None] = []
+        saved = [_retained(result) if op.retains_result else result.source.spec]
+        for x in inputs:
+            targets.append(None if x._stop_gradient else x if x.origin is None else x.origin)
+            saved.append(_retained(x) if op.retains_inputs else x.source.spec)
+        Link.__init__(self, targets, saved)
+        self.op, self.call = op, call
 
     def propagate(self, grad: Tensor) -> Iterator[tuple[Target, Tensor]]:
         tensors = []
-        for (source, version), target in zip(self.saved, (self, *self.targets), strict=True):
+        for saved, target in zip(self.saved, (self, *self.targets), strict=True):
+            if type(saved) is Spec:
+                saved = _Dropped(saved, self.capture is not None), None
+            source, version = saved
             if version is not None and version != source.storage.version:
                 raise GradientError(
                     f"{caller_location()}: an input of {self.op.name} was edited in place after "
                     "it was used, so its gradient is lost. Call backward() before the edit."
                 )
-            tensors.append(tensor := Tensor(source, target is None))
+            tensors.append(tensor := Snapshot(source, target is None))
             tensor.origin = target  # So that the gradient can be differentiated in its turn.
         grads = self.op.gradient(grad, *tensors)
         for target, x, part in zip(self.targets, tensors[1:], grads, strict=True):
@@ -81,15 +92,22 @@ class Origin(Link):
                 yield target, _unbroadcast(part, x)
 
 
-def _save(tensor: Tensor, retained: bool) -> tuple[Any, int | None]:
-    """A tensor's source as it is now, and the version of its memory."""
-    source = tensor.source
-    if not retained:
-        return _Dropped(source.spec, source.is_symbolic), None
+class Snapshot(Tensor):
+    """A tensor as it was when an op used it, whatever a capture has set it to since."""
+
+    __slots__ = ()
+
+
+def _retained(tensor: Tensor) -> tuple[Any, int | None]:
     if mode.capture:
         return mode.capture.node_of(tensor), None
-    assert type(source) is Array
-    return source, source.storage.version
+    return tensor.source, tensor.source.storage.version  # type: ignore[union-attr]
+
+
+class Shortcut:
+    """A quicker way through a record that has been seen before, which the runtime supplies."""
+
+    replay: ClassVar[Callable[[Starts, bool], dict[Tensor, Tensor] | None]]
 
 
 def backward(tensors: Tensors, grad_tensor: Upstream = None, retain_graph: bool = False) -> None:
@@ -105,7 +123,8 @@ def backward(tensors: Tensors, grad_tensor: Upstream = None, retain_graph: bool 
         mode.capture.took_gradients = True
     with changed("records_gradients", False), changed("casts", None):
         taken = _storages(part for _, part in starts)
-        for leaf, part in leaf_gradients(starts, retain_graph).items():
+        replayed = None if mode.capture else Shortcut.replay(starts, retain_graph)
+        for leaf, part in (replayed or leaf_gradients(starts, retain_graph)).items():
             leaf.grad = _owned(part, taken) if (earlier := leaf.grad) is None else earlier + part
 
 
@@ -154,9 +173,7 @@ def grad(
     return grads
 
 
-def leaf_gradients(
-    starts: Sequence[tuple[Tensor, Tensor]], retain_graph: bool
-) -> dict[Tensor, Tensor]:
+def leaf_gradients(starts: Starts, retain_graph: bool) -> dict[Tensor, Tensor]:
     return _propagate(starts, retain_graph, None, ())
 
 
@@ -164,7 +181,7 @@ def _listed(tensors: Any) -> list[Any]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
-def _starts(tensors: Tensors, grads: Upstream) -> list[tuple[Tensor, Tensor]]:
+def _starts(tensors: Tensors, grads: Upstream) -> Starts:
     outputs = _listed(tensors)
     given = [None] * len(outputs) if grads is None else _listed(grads)
     if len(given) != len(outputs) or any(
@@ -183,7 +200,7 @@ def _starts(tensors: Tensors, grads: Upstream) -> list[tuple[Tensor, Tensor]]:
 
 
 def _propagate(
-    starts: Sequence[tuple[Tensor, Tensor]],
+    starts: Starts,
     retain_graph: bool,
     wanted: Collection[Target] | None,
     blocked: Collection[Target],
@@ -193,7 +210,7 @@ def _propagate(
     for x, part in starts:
         target = target_of(x)
         pending[target] = pending[target] + part if target in pending else part
-    links = _earliest_first(pending)
+    links = earliest_first(pending)
     useful = None if wanted is None else _leading_to(wanted, links)
     found = {}
     for link in reversed(links):
@@ -212,7 +229,7 @@ def _propagate(
     return found | {x: _hooked(x, g) for x, g in pending.items() if wanted is None or x in wanted}
 
 
-def _earliest_first(starts: Collection[Target]) -> list[Link]:
+def earliest_first(starts: Iterable[Target]) -> list[Link]:
     seen: dict[int, Link] = {}
     stack: list[Target | None] = list(starts)
     while stack:

@@ -6,7 +6,8 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -41,13 +42,16 @@ class Form(Enum):
     HOST = auto()  # No kernel: a plan runs the reference between two native segments.
 
 
-class _Call(NamedTuple):
+class Call:
     """What an op and its inputs' specs decide of an eager call. A loop works it out once."""
 
-    spec: Spec
-    layout: Layout
-    is_small: bool
-    is_narrow: bool  # Whether an input has 16 bits.
+    def __init__(self, op: Op, inputs: Sequence[Spec]) -> None:
+        self.spec = op.check(*inputs)
+        self.layout = Layout.dense(self.spec.shape)
+        elements = max(example(product(x.shape)) for x in (self.spec, *inputs))
+        self.is_small = elements <= SMALL_ELEMENTS and op.form is not Form.HOST
+        self.is_view = op.form is Form.VIEW
+        self.evaluate = op.evaluate if any(x.dtype.bytes == 2 for x in inputs) else op._quietly
 
 
 class Op:
@@ -64,7 +68,8 @@ class Op:
     is_final: ClassVar[bool] = False  # Made after gradients have been taken, so it declares none.
     updates: ClassVar[int | None] = None  # The input that the kernel edits into the result.
     run_compiled: ClassVar[Callable[[Op, Sequence[Array], Spec], Array]]  # Set by the runtime.
-    _calls: ClassVar[dict[tuple[object, ...], _Call]]
+    always_compiled: ClassVar[bool] = os.environ.get("SAMPAN_EAGER") == "compiled"
+    _calls: ClassVar[dict[tuple[object, ...], Call]]
 
     def __init_subclass__(cls) -> None:
         cls._calls = {}
@@ -122,48 +127,52 @@ class Op:
         return dataclasses.replace(self, **new)  # type: ignore[type-var]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
+        # A small op spends most of its time here, which is why so little is left to helpers.
+        if mode.casts or mode.capture:
+            return self._intercepted(inputs)
+        arrays, key, takes_gradient = [], [self], False
+        for x in inputs:
+            arrays.append(array := source if type(source := x.source) is Array else x.array)
+            key.append(array.spec)  # type: ignore[arg-type]
+            takes_gradient = takes_gradient or not x._stop_gradient
+        device = arrays[0].storage.device if arrays else current_device()
+        try:
+            call = self._calls.get(tuple(key)) or self._prepare([x.spec for x in arrays])
+            by_numpy = call.is_small and device.is_host and not Op.always_compiled
+            if not by_numpy or call.is_view:
+                result = Tensor(self.run(arrays, call.spec))
+            else:
+                given = list(map(device.read, arrays))
+                values = call.evaluate(given, call.spec.dtype)
+                if values.base is not None or id(values) in map(id, given):
+                    values = values.copy()  # A reference may hand back its input's memory.
+                result = Tensor(Array.described(values, device, call.spec, call.layout))
+        except SampanError as error:
+            raise self.blame(error, caller_location()) from None
+        if takes_gradient and mode.records_gradients and call.spec.dtype.is_float:
+            result._made_by(Origin(self, inputs, result, call if by_numpy else None))
+        return result
+
+    def _intercepted(self, inputs: Sequence[Tensor]) -> Tensor:
         if casts := mode.casts:
             with changed("casts", None):
                 return self(*casts(self, inputs))
-        capture = mode.capture
-        arrays = () if capture else [x.array for x in inputs]
+        assert mode.capture
         try:
-            if capture:
-                spec = self.check(*[x.spec for x in inputs])
-                result = Tensor(capture.record(self, inputs, spec))
-            else:
-                result = Tensor(self._run_eagerly(arrays))
+            spec = self.check(*[x.spec for x in inputs])
+            result = Tensor(mode.capture.record(self, inputs, spec))
         except SampanError as error:
             raise self.blame(error, caller_location()) from None
-        for x in inputs:
-            if not x._stop_gradient:
-                if mode.records_gradients and result.source.spec.dtype.is_float:
-                    result._made_by(Origin(self, inputs, result))
-                break
+        recorded = mode.records_gradients and spec.dtype.is_float
+        if recorded and not all(x.stop_gradient for x in inputs):
+            result._made_by(Origin(self, inputs, result))
         return result
 
-    def _run_eagerly(self, inputs: Sequence[Array]) -> Array:
-        key = (self, *[x.spec for x in inputs])
-        if (call := self._calls.get(key)) is None:
-            if len(self._calls) >= REMEMBERED_CALLS:
-                self._calls.clear()
-            call = self._calls[key] = self._prepare([x.spec for x in inputs])
-        spec, layout, is_small, is_narrow = call
-        device = inputs[0].storage.device if inputs else current_device()
-        if not (is_small and device.is_host) or os.environ.get("SAMPAN_EAGER") == "compiled":
-            return self.run(inputs, spec)
-        given = [device.read(x) for x in inputs]
-        values = self.evaluate(given, spec.dtype) if is_narrow else self._quietly(given, spec.dtype)
-        if values.base is not None or id(values) in map(id, given):
-            values = values.copy()  # A reference may hand back its input's memory.
-        return Array.described(values, device, spec, layout)
-
-    def _prepare(self, inputs: Sequence[Spec]) -> _Call:
-        spec = self.check(*inputs)
-        elements = max(example(product(x.shape)) for x in (spec, *inputs))
-        is_small = elements <= SMALL_ELEMENTS and self.form not in (Form.VIEW, Form.HOST)
-        is_narrow = any(x.dtype.bytes == 2 for x in inputs)
-        return _Call(spec, Layout.dense(spec.shape), is_small, is_narrow)
+    def _prepare(self, inputs: Sequence[Spec]) -> Call:
+        if len(self._calls) >= REMEMBERED_CALLS:
+            self._calls.clear()
+        call = self._calls[self, *inputs] = Call(self, inputs)
+        return call
 
     def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
         """The result, by the means that serve any size and device."""
@@ -187,6 +196,11 @@ class View(Op):
 
     def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
         [source] = inputs
-        if (layout := self.layout(source.layout)) is None:
+        if (layout := _layout(self, source.layout)) is None:
             return self.run([Tensor(source).clone().array], spec)
         return Array(source.storage, spec.dtype, layout)
+
+
+@lru_cache(maxsize=4096)
+def _layout(view: View, source: Layout) -> Layout | None:
+    return view.layout(source)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.core.autograd import Snapshot
 from sampan.core.device import Array
 from sampan.core.dtype import HostArray, int64
 from sampan.core.errors import caller_location
@@ -55,6 +56,8 @@ class Capture:
 
     def node_of(self, tensor: Tensor) -> Node:
         node = self._first_value(tensor)
+        if type(tensor) is Snapshot:
+            return node
         if node in self._viewed:
             base, version = self._viewed[node]
             if self._latest.get(base, base) is not version:

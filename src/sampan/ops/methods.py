@@ -7,8 +7,7 @@ from typing import Any
 from sampan.core.autograd import backward, register_hook, retain_grads
 from sampan.core.methods import TensorMethods
 from sampan.core.tensor import Tensor
-from sampan.ops import in_place, inspection
-from sampan.ops.creation import new_full
+from sampan.ops import creation, in_place, inspection, logic
 from sampan.ops.elementwise import Operand, cast
 from sampan.ops.subscripts import getitem, setitem
 
@@ -22,7 +21,7 @@ BINARY_OPERATORS = {
 }
 OTHER_OPERATORS = {
     **{"abs": "abs", "neg": "neg", "pos": "positive", "invert": "bitwise_not"},
-    **{"eq": "equal", "ne": "not_equal", "lt": "less_than", "le": "less_equal"},
+    **{"lt": "less_than", "le": "less_equal"},
     **{"gt": "greater_than", "ge": "greater_equal"},
 }
 
@@ -31,13 +30,18 @@ METHODS: dict[str, Function] = {
     "backward": backward,
     "register_hook": register_hook,
     "retain_grads": retain_grads,
-    "new_full": new_full,
+    "new_empty": creation.new_empty,
+    "new_full": creation.new_full,
+    "new_ones": creation.new_ones,
+    "new_zeros": creation.new_zeros,
     "clear_grad": in_place.clear_gradient,
     "clear_gradient": in_place.clear_gradient,
     "copy_": in_place.copy_,
     "fill_": in_place.fill_,
     "zero_": in_place.zero_,
     **{function.__name__: function for function in inspection.METHODS},
+    "__eq__": logic.equals,
+    "__ne__": logic.differs,
     "__getitem__": getitem,
     "__setitem__": setitem,
 }

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from sampan.core.autograd import Shortcut, Starts
 from sampan.core.device import Array
 from sampan.core.op import Op
 from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor
 
 
 def _run_compiled(op: Op, inputs: Sequence[Array], spec: Spec) -> Array:
@@ -14,4 +16,12 @@ def _run_compiled(op: Op, inputs: Sequence[Array], spec: Spec) -> Array:
     return run_compiled(op, inputs, spec)
 
 
+def _replay(starts: Starts, retain_graph: bool) -> dict[Tensor, Tensor] | None:
+    from sampan.runtime.replay import replay
+
+    Shortcut.replay = staticmethod(replay)
+    return replay(starts, retain_graph)
+
+
 Op.run_compiled = staticmethod(_run_compiled)
+Shortcut.replay = staticmethod(_replay)
