@@ -125,7 +125,9 @@ def backward(tensors: Tensors, grad_tensor: Upstream = None, retain_graph: bool 
         taken = _storages(part for _, part in starts)
         replayed = None if mode.capture else Shortcut.replay(starts, retain_graph)
         for leaf, part in (replayed or leaf_gradients(starts, retain_graph)).items():
-            leaf.grad = _owned(part, taken) if (earlier := leaf.grad) is None else earlier + part
+            earlier = leaf.grad
+            is_first = earlier is None or (earlier.is_known_zero and earlier.spec == part.spec)
+            leaf.grad = _owned(part, taken) if is_first else earlier + part  # type: ignore[operator]
 
 
 def _storages(tensors: Iterable[Tensor]) -> set[Storage]:

@@ -42,7 +42,7 @@ class TensorMethods:
     __abs__ = sampan.ops.arithmetic.abs
     __add__ = sampan.ops.arithmetic.add
     __and__ = sampan.ops.bitwise.bitwise_and
-    __eq__ = sampan.ops.logic.equal
+    __eq__ = sampan.ops.logic.equals
     __floordiv__ = sampan.ops.arithmetic.floor_divide
     __ge__ = sampan.ops.logic.greater_equal
     __getitem__ = sampan.ops.subscripts.getitem
@@ -54,7 +54,7 @@ class TensorMethods:
     __matmul__ = sampan.ops.products.matmul
     __mod__ = sampan.ops.rounding.remainder
     __mul__ = sampan.ops.arithmetic.multiply
-    __ne__ = sampan.ops.logic.not_equal
+    __ne__ = sampan.ops.logic.differs
     __neg__ = sampan.ops.arithmetic.neg
     __or__ = sampan.ops.bitwise.bitwise_or
     __pos__ = sampan.ops.arithmetic.positive
@@ -285,7 +285,10 @@ class TensorMethods:
     neg = sampan.ops.arithmetic.neg
     neg_ = sampan.ops.arithmetic.neg
     negative = sampan.ops.arithmetic.neg
+    new_empty = sampan.ops.creation.new_zeros
     new_full = sampan.ops.creation.new_full
+    new_ones = sampan.ops.creation.new_ones
+    new_zeros = sampan.ops.creation.new_zeros
     nonzero = sampan.ops.selecting.nonzero
     norm = sampan.ops.lengths.norm
     normal_ = sampan.ops.random.normal_

@@ -29,6 +29,10 @@ Gradients = Sequence[Tensor | None]
 SMALL_ELEMENTS = 1 << 18
 REMEMBERED_CALLS = 512
 
+# `os.environ.get` takes as long as NumPy does for a small op, so its dictionary is read directly.
+_ENVIRONMENT = vars(os.environ)["_data"]
+_EAGER, _COMPILED = os.environ.encodekey("SAMPAN_EAGER"), os.environ.encodevalue("compiled")
+
 
 class Form(Enum):
     """How an op's kernel is written, which decides what it can be fused with."""
@@ -68,7 +72,6 @@ class Op:
     is_final: ClassVar[bool] = False  # Made after gradients have been taken, so it declares none.
     updates: ClassVar[int | None] = None  # The input that the kernel edits into the result.
     run_compiled: ClassVar[Callable[[Op, Sequence[Array], Spec], Array]]  # Set by the runtime.
-    always_compiled: ClassVar[bool] = os.environ.get("SAMPAN_EAGER") == "compiled"
     _calls: ClassVar[dict[tuple[object, ...], Call]]
 
     def __init_subclass__(cls) -> None:
@@ -138,7 +141,7 @@ class Op:
         device = arrays[0].storage.device if arrays else current_device()
         try:
             call = self._calls.get(tuple(key)) or self._prepare([x.spec for x in arrays])
-            by_numpy = call.is_small and device.is_host and not Op.always_compiled
+            by_numpy = call.is_small and device.is_host and _ENVIRONMENT.get(_EAGER) != _COMPILED
             if not by_numpy or call.is_view:
                 result = Tensor(self.run(arrays, call.spec))
             else:

@@ -46,6 +46,7 @@ class Tensor(TensorMethods):
     __slots__ = ("__dict__", "__weakref__", "_grad", "_stop_gradient", "origin", "source")
     __array_priority__ = 100  # So that `ndarray + tensor` is ours to compute.
     hooks: dict[object, Hook] | None = None  # Of a leaf. Another tensor's are its origin's.
+    is_known_zero = False  # Without a look at its elements, as a cleared gradient is.
     persistable = False
 
     def __init__(self, source: Array | Node, stop_gradient: bool = True) -> None:

@@ -68,10 +68,9 @@ class ZeroGradient(Deferred):
     def compute(self) -> Tensor:
         return zeros(self.shape, self.dtype)
 
-    def __add__(self, other: Any) -> Tensor:
-        if self.is_unedited and isinstance(other, Tensor) and other.spec == self._spec:
-            return other.clone()
-        return super().__add__(other)
+    @property
+    def is_known_zero(self) -> bool:  # type: ignore[override]
+        return self.is_unedited
 
 
 class RowGradient(Deferred):

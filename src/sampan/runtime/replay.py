@@ -88,6 +88,7 @@ def replay(starts: Starts, retain_graph: bool) -> dict[Tensor, Tensor] | None:
     links = earliest_first(firsts)
     places: dict[Target | None, int] = {None: -1} | {link: n for n, link in enumerate(links)}
     form: list[object] = [places.setdefault(target, len(places)) for target in firsts]
+    form += [grad.spec for _, grad in starts]
     inputs = [grad.array.read() for _, grad in starts]
     for link in links:
         if link.call is None or link.hooks or link.saved is None:
