@@ -71,7 +71,8 @@ def test_thin_products_skip_the_tile(shapes, transposed, expected):
 
 def test_a_weight_used_twice_is_not_packed_away():
     layer = nn.Linear(7, 7)
-    assert "pack" in steps(lambda x: [layer(x), layer.weight.sum()], (5, 7))
+    assert "pack" not in steps(lambda x: [layer(x), layer.weight.sum()], (5, 7))
+    assert layer.weight.array.storage.packed is None
 
 
 def attention(q, k, v, mask=0.0):

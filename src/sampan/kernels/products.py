@@ -1,6 +1,6 @@
 """Matrix products in their plainest form, which any device can run, and packing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from sampan.kernels.buffers import Buffer, Sink, Source
 from sampan.kernels.loops import (
@@ -9,6 +9,7 @@ from sampan.kernels.loops import (
     elements,
     lanes,
     parallel,
+    repeat_while,
     serial,
     unflatten,
     when,
@@ -36,6 +37,21 @@ def matmul(op: Matmul, x: Buffer, y: Buffer, result: Sink) -> None:
 def batch_axes(x: Buffer, panels: Buffer, result: Sink) -> Position:
     """The result's axes over which the right operand varies. With none, x is one matrix."""
     return result.shape[:-2] if len(x.shape) > 2 or len(panels.shape) > 3 else ()
+
+
+def stretch(shape: Sequence[Index], start: Index, count: Index) -> Iterator[tuple[Value, Position]]:
+    """`count` positions in row-major order, from `start` on, each with its number among them.
+
+    A division costs as much as a short row, so there is one for each run along the last axis.
+    """
+    done = Variable(0, uniform=True)
+    with repeat_while(lambda: done.value < count):
+        first = done.value
+        *outer, inner = unflatten(start + first, shape)
+        run = least(shape[-1] - inner, count - first)
+        for i in serial(0, run):
+            yield first + i, (*outer, inner + i)
+        done.value = first + run
 
 
 def result_row(result: Sink, batch: Position, row: Index) -> Position:

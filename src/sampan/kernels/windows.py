@@ -9,18 +9,21 @@ from sampan.kernels.buffers import Buffer, Sink
 from sampan.kernels.loops import (
     Position,
     Variable,
-    elements,
     lanes,
     parallel,
     serial,
     sizes,
     unflatten,
     volume,
+    when,
 )
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Index, Value, as_value, ceil_divide, fma, least, select
 from sampan.ops.filters import Convolve, DepthwiseConvolve, PackedConvolve
 from sampan.ops.windows import Overlap, Patches, Sliding
+
+STRIP = 8  # Two FMA units with a latency of 4 cycles need 8 independent sums.
+PIECE = 8 * STRIP  # Pixels of a row in one item of work.
 
 
 def within(position: Sequence[Index], shape: Sequence[Index]) -> Value:
@@ -134,9 +137,37 @@ def packed_convolve(op: PackedConvolve, x: Buffer, panels: Buffer, result: Sink)
 
 @kernel(DepthwiseConvolve)
 def depthwise_convolve(op: DepthwiseConvolve, x: Buffer, weight: Buffer, result: Sink) -> None:
-    for n, *place, channel in elements(result.shape, cost=math.prod(op.window.size)):
-        total = Variable(0, x.dtype.wide)
-        for tap, pixel, inside in _covered(op, x, place):
-            factor = weight[(*unflatten(tap, op.window.size), channel)]
-            total.value = fma(x.get((n, *pixel, channel), inside), factor, total.value)
-        result[(n, *place, channel)] = total.value
+    """Lanes run along the channels. A strip of results shares each pixel that it loads."""
+    *rows, width, channels = result.shape
+    size, stride, gap = (each[-1] for each in op.window)
+    cost = least(width, PIECE) * channels * (1 + math.prod(op.window.size) // 8)
+    for n, *place, piece in parallel(*rows, ceil_divide(width, PIECE), cost=cost):
+        for first in serial(piece * PIECE, least(piece * PIECE + PIECE, width), STRIP):
+            left = first * stride - sizes(op.before)[-1]
+            clear = (left >= 0) & (left + (STRIP - 1) * stride + op.window.spans[-1] <= x.shape[-2])
+            for c in lanes(channels):
+                sums = [Variable(0, x.dtype.wide) for _ in range(STRIP)]
+
+                def add_row(taps: Position, row: Position, guarded: bool) -> None:
+                    factors = [weight[(*taps, tap, c)] for tap in range(size)]
+                    uses = sorted(
+                        (i * stride + tap * gap, i, tap)
+                        for i in range(STRIP)
+                        for tap in range(size)
+                    )
+                    for column, sharing in itertools.groupby(uses, key=lambda use: use[0]):
+                        inside = within([left + column], [x.shape[-2]]) if guarded else None
+                        pixel = x.get((n, *row, left + column, c), inside)
+                        for _, i, tap in sharing:
+                            sums[i].value = fma(pixel, factors[tap], sums[i].value)
+
+                for guarded in (False, True):
+                    with when(~clear if guarded else clear):
+                        for flat in serial(0, math.prod(op.window.size[:-1])):
+                            taps = unflatten(flat, op.window.size[:-1])
+                            row = pixel_under(op, place, taps)
+                            with when(within(row, x.shape[1:-2])):
+                                add_row(taps, row, guarded)
+                for i, total in enumerate(sums):
+                    with when(first + i < width):
+                        result[(n, *place, first + i, c)] = total.value

@@ -106,7 +106,7 @@ class DepthwiseConvolve(Filtering):
 
 @op
 class PackedConvolve(Filtering):
-    """Convolve, with each group's matrix in panels: [groups, panels, taps * inputs, width]."""
+    """Convolve, by [groups, panels, taps * inputs, width]. No window may leave the image."""
 
     outputs: Dim  # Of a group.
     width: int
@@ -123,9 +123,8 @@ class PackedConvolve(Filtering):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        window, before, positions, pixels = EXAMPLES[1]
-        panels = draw(2, 2, 27, 16, low=-0.5, high=0.5)
-        yield cls(window, before, positions, 17, 16), draw(1, *pixels, 6), panels
+        unpadded = cls(EXAMPLES[1][0], (0, 0), (4, 3), 17, 16)
+        yield unpadded, draw(1, *unpadded.reach, 6), draw(2, 2, 27, 16, low=-0.5, high=0.5)
 
 
 def _per_tap(image: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from sampan.core.dtype import DType, float32, int64
 from sampan.core.errors import DataError, DTypeError, ShapeError, UnsupportedError, caller_location
-from sampan.core.size import Dim, Shape, divide_exactly, identical, quotient
+from sampan.core.size import Dim, Shape, divide_exactly, identical, quotient, same_shape
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import DimsLike, as_dims, as_float
 from sampan.ops.creation import arange, scalar
@@ -39,6 +39,7 @@ class Resize:
     new: Dim
     scale: float | None
     align_corners: bool
+    is_planar: bool
 
     def sources(self, dtype: DType, centred: bool) -> Tensor:
         """Where each new pixel lies among the old ones."""
@@ -50,6 +51,8 @@ class Resize:
             ratio = scalar(self.old, dtype) / scalar(self.new, dtype)
         else:
             ratio = 1 / scalar(self.scale, dtype)
+        if self.is_planar:  # In two dimensions alone, Paddle takes a single pixel from the start.
+            ratio = where(scalar(self.new, dtype) > 1, ratio, 0)
         return (index + 0.5) * ratio - 0.5 if centred else index * ratio
 
     def take(self, image: Tensor, index: Tensor) -> Tensor:
@@ -152,12 +155,16 @@ def interpolate(
         return adaptive(len(pixels), x, extent, format_of(x, data_format)).mean()
     if mode != "nearest" and not x.dtype.is_float:
         raise DTypeError(f"{caller_location()}: {mode} takes floats, not {x.dtype}. Cast it.")
+    if same_shape(extent, pixels):
+        return x.clone()
     image = widen(image)
     for axis in reversed(range(len(pixels))):
         scale = None if recompute_scale_factor else scales[axis]
         if identical(extent[axis], pixels[axis]) and scale in (None, 1):
             continue
-        resize = Resize(axis + 1, pixels[axis], extent[axis], scale, align_corners)
+        resize = Resize(
+            axis + 1, pixels[axis], extent[axis], scale, align_corners, len(pixels) == 2
+        )
         if mode == "nearest":
             image = resize.nearest(image)
         elif mode == "bicubic":

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import ml_dtypes
+
 from sampan.core.dtype import int64
 from sampan.core.errors import DataError, DTypeError, ShapeError, caller_location
 from sampan.core.mode import mode
@@ -64,12 +66,17 @@ class Regions(ABC):
             raise DataError(
                 f"{caller_location()}: divisor_override is {divisor}. Give one above 0."
             )
-        sums = self.patches(widen(self.image), 0).sum(self.taps)
-        return self._returned(sums / (divisor or self.count(exclusive)))
+        patches = self.patches(widen(self.image), 0)
+        sums = patches.sum(self.taps)
+        means = sums / self.count(exclusive)
+        # As in Paddle, the divisor stands for a whole window's count, and edges keep their share.
+        taps = product(patches.shape[axis] for axis in self.taps)
+        return self._returned(means if divisor is None else means * (int(taps) / divisor))
 
     def max(self, return_mask: bool = False) -> Tensor | tuple[Tensor, Tensor]:
         """The first of tied maxima gets the gradient. The mask is its flat place in the image."""
-        patches = self.patches(self.image, -math.inf)
+        lowest = float(ml_dtypes.finfo(self.image.dtype.host).min)
+        patches = self.patches(self.image, lowest)
         if not return_mask and (patches.stop_gradient or not mode.records_gradients):
             return self._returned(patches.max(self.taps))
         values = patches.detach()
@@ -77,10 +84,11 @@ class Regions(ABC):
         numbers = arange(product(self.pixels), dtype=int64)
         places = self.patches(Reshape((1, *self.pixels, 1))(numbers), NOWHERE)
         first = -where(wins, -places, -NOWHERE).max(self.taps, keepdim=True)
-        top = self._returned(where(places == first, patches, 0).sum(self.taps))
+        top = self._returned(where(places == first, patches, lowest).max(self.taps))
         if not return_mask:
             return top
-        return top, in_format(first.squeeze(self.taps).astype("int32"), self.data_format)
+        mask = where(first == NOWHERE, -1, first).squeeze(self.taps)
+        return top, in_format(mask.astype("int32"), self.data_format)
 
     def _returned(self, pooled: Tensor) -> Tensor:
         return in_format(cast(pooled, self.image.dtype), self.data_format)
@@ -99,15 +107,18 @@ class Windows(Regions):
 
     def count(self, exclusive: bool) -> Tensor:
         dtype, rank = self.image.dtype.wide, self.window.rank
-        padded = not all(identical(side, 0) for side in (*self.before, *self.after))
-        if not (self.may_overhang or (exclusive and padded)):
+        sides = zip(self.before, self.after, strict=True)
+        needs_no_count = (
+            identical(after, before) and (not exclusive or identical(before, 0))
+            for before, after in sides
+        )
+        if not self.may_overhang and all(needs_no_count):
             return scalar(math.prod(self.window.size), dtype)
         if exclusive:
             return super().count(exclusive)
-        # Padding counts, but not what overhangs it.
-        whole = ones(
-            [1, *map(sum, zip(self.pixels, self.before, self.after, strict=True)), 1], dtype
-        )
+        # Padding counts, but not what overhangs it. Paddle takes both sides to be as the first.
+        padded = (size + 2 * side for size, side in zip(self.pixels, self.before, strict=True))
+        whole = ones([1, *padded, 1], dtype)
         return Patches(self.window, (0,) * rank, self.extent)(whole).sum(self.taps)
 
 

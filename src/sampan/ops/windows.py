@@ -47,6 +47,12 @@ class Sliding(Op):
     extent: Shape
     sizes = ("before", "extent")
 
+    @property
+    def reach(self) -> Shape:
+        """The pixels along each axis, padding too, that windows at `extent` positions cover."""
+        axes = zip(self.extent, self.window.strides, self.window.spans, strict=True)
+        return tuple((count - 1) * stride + span for count, stride, span in axes)
+
     def require_axes(self, x: Spec, count: int) -> None:
         if len(x.shape) != count:
             raise ShapeError(f"takes {count} axes, not {list(x.shape)}.")

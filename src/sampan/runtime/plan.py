@@ -7,12 +7,11 @@ from sampan.core.mode import changed
 from sampan.core.op import Form
 from sampan.core.size import Size
 from sampan.graph.ir import Graph, Node, ancestors
-from sampan.graph.rewrites import optimise
+from sampan.graph.rewrites import optimise, packing
 from sampan.graph.rewrites.engine import apply_rewrites
-from sampan.graph.rewrites.products import pack_right_operands
 from sampan.runtime.segment import Segment
 from sampan.runtime.timing import timed
-from sampan.runtime.weights import Resident, fold_packing
+from sampan.runtime.weights import Resident, fold_weights
 
 
 class Plan:
@@ -27,11 +26,11 @@ class Plan:
         generic: bool = False,
     ) -> None:
         """`state` has the arrays of the graph's last inputs. If `generic`, no size is fixed."""
-        graph = apply_rewrites(optimise(graph), [pack_right_operands(device.panel_width)])
-        self.graph, packed = fold_packing(graph, state or {})
-        self.weights = list(packed.values())
+        graph = apply_rewrites(optimise(graph), packing(device.panel_width))
+        self.graph, folded = fold_weights(graph, state or {}, device)
+        self.weights = list(folded.values())
         self._state = dict(state or {})
-        residents: dict[Node, Resident] = {**self._state, **packed}
+        residents: dict[Node, Resident] = {**self._state, **folded}
         self.device = device
         self.parts: list[Segment | Node] = []
         known = list(self.graph.inputs)

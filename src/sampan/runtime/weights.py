@@ -1,5 +1,6 @@
 """Frozen weights, packed once. While they are packed, that is their only copy."""
 
+import operator
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -13,25 +14,32 @@ from sampan.graph.ir import Graph, Input, Node
 from sampan.graph.rewrites.products import frozen_weight
 from sampan.ops.products import Pack, unpack
 from sampan.ops.slicing import Concat
+from sampan.runtime.constants import Constant, constant_nodes
 
 _lock = threading.RLock()
 hold_across_fork(_lock)
+_version = operator.attrgetter("version")
 
 
 class Residents:
-    """The table of a plan's state. It is made again only after some weight has changed buffers."""
+    """The table of a plan's state. It is made again after a weight changes buffers or constants."""
 
     _every: ClassVar[weakref.WeakSet["Residents"]] = weakref.WeakSet()
 
     def __init__(self, device: Device, sources: Sequence["Resident"]) -> None:
         self._device, self._sources = device, sources
         self._table: Table | None = None
+        constants = (x for x in sources if isinstance(x, Constant))
+        self._watched = list({storage for x in constants for storage in x.storages})
+        self._edits = 0
 
     def table(self) -> Table:
-        if (table := self._table) is None:
+        edits = sum(map(_version, self._watched))  # Versions only count up.
+        if edits != self._edits or (table := self._table) is None:
             with _lock:
-                arrays = [x if isinstance(x, Array) else x.panels() for x in self._sources]
+                arrays = [x if isinstance(x, Array) else x.array() for x in self._sources]
                 table = self._table = self._device.table(arrays)
+                self._edits = edits
                 self._every.add(self)
         return table
 
@@ -57,7 +65,7 @@ class PackedWeight:
             return known
         return cls(parts, op)
 
-    def panels(self) -> Array:
+    def array(self) -> Array:
         with _lock:
             if self._panels is None:
                 Residents.forget()
@@ -85,30 +93,33 @@ class PackedWeight:
             self._panels = None
 
 
-Resident = Array | PackedWeight
+Resident = Array | PackedWeight | Constant
 
 
 def _identity(parts: Sequence[Array]) -> list[object]:
     return [(part.storage, part.layout) for part in parts]
 
 
-def fold_packing(
-    graph: Graph, state: Mapping[Node, Array]
-) -> tuple[Graph, dict[Node, PackedWeight]]:
-    """Replace each packing of frozen weights by a new input, after the graph's others."""
+def fold_weights(
+    graph: Graph, state: Mapping[Node, Array], device: Device
+) -> tuple[Graph, dict[Node, Resident]]:
+    """Replace what follows from frozen weights alone by new inputs, after the graph's others."""
     inputs: dict[Node, Node] = {}
-    weights = {}
-    for node in graph.nodes:
-        if not isinstance(node.op, Pack):
-            continue
-        [matrix] = node.inputs
-        joined = matrix.op == Concat(1) and not graph.escapes(matrix)
-        parts = [_as_array(x, graph, state) for x in (matrix.inputs if joined else [matrix])]
-        if all(parts):
-            inputs[node] = Node(Input(), (), node.spec)
-            weights[inputs[node]] = PackedWeight.of([part for part in parts if part], node.op)
+    residents: dict[Node, Resident] = {}
+    for node in constant_nodes(graph):
+        inputs[node] = Node(Input(), (), node.spec)
+        residents[inputs[node]] = _packed(node, graph, state) or Constant(node, state, device)
     widened = Graph([*graph.inputs, *inputs.values()], graph.outputs, graph.updates)
-    return widened.replaced(inputs), weights
+    return widened.replaced(inputs), residents
+
+
+def _packed(node: Node, graph: Graph, state: Mapping[Node, Array]) -> PackedWeight | None:
+    if not isinstance(node.op, Pack):
+        return None
+    [matrix] = node.inputs
+    joined = matrix.op == Concat(1) and not graph.escapes(matrix)
+    parts = [_as_array(x, graph, state) for x in (matrix.inputs if joined else [matrix])]
+    return PackedWeight.of([part for part in parts if part], node.op) if all(parts) else None
 
 
 def _as_array(node: Node, graph: Graph, state: Mapping[Node, Array]) -> Array | None:

@@ -1,16 +1,32 @@
 """Named rewrites, and the order in which a plan applies them."""
 
+from collections.abc import Callable
+
+from sampan.core.dtype import DType
 from sampan.graph.ir import Graph
 from sampan.graph.rewrites.attention import fuse_attention
-from sampan.graph.rewrites.engine import apply_rewrites
+from sampan.graph.rewrites.engine import Rewrite, apply_rewrites
+from sampan.graph.rewrites.images import fold_channel_scale, keep_channels_last, pack_filters
 from sampan.graph.rewrites.padding import remove_padding
-from sampan.graph.rewrites.products import join_projections, thin_product_as_sum
+from sampan.graph.rewrites.products import (
+    join_projections,
+    pack_right_operands,
+    thin_product_as_sum,
+)
 from sampan.graph.rewrites.simplify import SIMPLIFICATIONS
 from sampan.graph.rewrites.sums import share_long_sum
 
 
 def optimise(graph: Graph) -> Graph:
-    graph = apply_rewrites(graph, [*SIMPLIFICATIONS, fuse_attention, join_projections])
-    return apply_rewrites(
-        remove_padding(graph), [*SIMPLIFICATIONS, thin_product_as_sum, share_long_sum]
+    graph = apply_rewrites(
+        keep_channels_last(graph), [*SIMPLIFICATIONS, fuse_attention, join_projections]
     )
+    return apply_rewrites(
+        remove_padding(graph),
+        [*SIMPLIFICATIONS, fold_channel_scale, thin_product_as_sum, share_long_sum],
+    )
+
+
+def packing(panel_width: Callable[[DType], int | None]) -> list[Rewrite]:
+    """The last rewrites, which lay operands out for a device."""
+    return [pack_right_operands(panel_width), pack_filters(panel_width)]

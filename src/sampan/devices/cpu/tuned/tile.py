@@ -24,6 +24,7 @@ class Tile:
     initial: Callable[[int, Value], Number]
     finish: Callable[[int, Value, Value], None]
     prefetch: Callable[[Value], None] = lambda k: None
+    lanes: int | None = None  # Of a vector, if fewer than the widest has.
 
     def run(self, rows: Index) -> None:
         """Emit the tile for each number of rows that `rows` may be."""
@@ -35,10 +36,11 @@ class Tile:
 
     def _emit(self, rows: int) -> None:
         isa = cpu_emitter().isa
+        width = self.lanes or isa.lanes
         # Unrolling spares the loop's own instructions, which matters only for a tall, busy tile.
-        unroll = 4 if rows >= isa.tile_rows - 1 else 1
-        with cpu_emitter().vector(isa.lanes) as lane:
-            columns = [lane + vector * isa.lanes for vector in range(self.vectors)]
+        unroll = 4 if rows >= isa.tile_rows - 1 or (self.lanes and rows > 1) else 1
+        with cpu_emitter().vector(width) as lane:
+            columns = [lane + vector * width for vector in range(self.vectors)]
             sums = [[Variable(self.initial(i, j), float32) for j in columns] for i in range(rows)]
 
             def step(k: Value) -> None:
