@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from test_tiles import fenced, normal
 
 import sampan as paddle
 from sampan.nn import functional as F
 from sampan.runtime import threads
+from tests.cpu.test_tiles import fenced, normal
 
 
 @pytest.mark.parametrize(

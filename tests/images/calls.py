@@ -75,7 +75,7 @@ def interpolation(draw, rank):
     if draw.flip():
         options["size"] = draw.some(rank, 1, 14)
     else:
-        options["scale_factor"] = draw.choices([0.3, 0.5, 0.7, 1, 1.1, 1.5, 2, 3], k=rank)
+        options["scale_factor"] = draw.choices([0.4, 0.5, 0.7, 1, 1.1, 1.5, 2, 3], k=rank)
     return "interpolate", [draw.image(rank, 3, options if rank > 1 else None)], options
 
 

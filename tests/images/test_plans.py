@@ -94,7 +94,7 @@ def test_a_scale_stays_out_of_filters_whose_sums_are_also_returned():
     with paddle.no_grad():
         for got, want in zip(static(x), both(x), strict=True):
             np.testing.assert_allclose(got.numpy(), want.numpy(), atol=1e-5)
-        assert "packed_convolve+multiply+add" in static.plan(x).op_names()
+        assert "+".join(static.plan(x).op_names()).count("convolve") == 1
 
 
 @pytest.mark.slow

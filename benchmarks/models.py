@@ -1,0 +1,109 @@
+"""Published Paddle models through the predictor, against Paddle Inference at its best."""
+
+import os
+import statistics
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks import THREADS
+from benchmarks.paired import print_table, speedup, take_turns, versions
+
+# Each input's values, and its rows' offsets if it is ragged.
+Feed = Mapping[str, tuple[NDArray[np.float32], list[int] | None]]
+Engine = Callable[[Feed], NDArray[np.float32]]
+
+# PaddleOCR classifies lines six at a time, and detects in images of up to 960 pixels a side.
+WORKLOADS = {
+    "ppocr_v3_det": [(1, 3, 320, 320), (1, 3, 640, 640), (1, 3, 960, 736)],
+    "ppocr_v2_cls": [(1, 3, 48, 192), (6, 3, 48, 192), (32, 3, 32, 100)],
+    "pplcnet_textline_ori_pir": [(1, 3, 80, 160), (6, 3, 80, 160), (32, 3, 80, 160)],
+    "criteo_ctr_dnn": [(1,), (32,), (512,)],
+}
+PEERS = {"Paddle": False, "Paddle, oneDNN": True}
+
+
+def main() -> None:
+    data = os.environ.get("SAMPAN_TEST_DATA")
+    if not data or not (folder := Path(data) / "data" / "paddle-models").is_dir():
+        sys.exit("set SAMPAN_TEST_DATA to a folder that has data/paddle-models")
+    print("\n## Paddle's models, from arrays to arrays, float32, median ms a call")
+    print(versions("sampan", "paddlepaddle"))
+    header = ["Model", "Input", "sampan", *PEERS, "Speed over the faster"]
+    print_table(header, (row for name in WORKLOADS for row in rows(folder / name)))
+
+
+def rows(model: Path) -> Iterator[list[str]]:
+    import paddle.inference
+
+    import sampan.inference
+
+    engines = {"sampan": load(sampan.inference, model, False)}
+    engines |= {name: load(paddle.inference, model, onednn) for name, onednn in PEERS.items()}
+    for shape in WORKLOADS[model.name]:
+        feed = random_feed(model, shape)
+        sound = agreeing(engines, feed)
+        seconds = take_turns({name: partial(run, feed) for name, run in sound.items()}, rounds=15)
+        medians = {name: statistics.median(times) for name, times in seconds.items()}
+        faster = min(PEERS.keys() & medians, key=medians.__getitem__)
+        times = [f"{1000 * medians[name]:.3f}" if name in sound else "fails" for name in engines]
+        ratio = speedup(seconds["sampan"], seconds[faster])
+        yield [model.name, "x".join(map(str, shape)), *times, ratio]
+
+
+def load(inference: Any, model: Path, onednn: bool) -> Engine:
+    """Both packages have one API, so both are driven by this code."""
+    if weights := next(model.glob("*.pdiparams"), None):
+        program = next(path for path in model.iterdir() if path.suffix in (".pdmodel", ".json"))
+        config = inference.Config(str(program), str(weights))
+    else:
+        config = inference.Config(str(model))
+    config.disable_glog_info()
+    config.set_cpu_math_library_num_threads(THREADS)
+    config.enable_mkldnn() if onednn else config.disable_mkldnn()
+    predictor = inference.create_predictor(config)
+    inputs = {name: predictor.get_input_handle(name) for name in predictor.get_input_names()}
+    output = predictor.get_output_names()[0]
+
+    def run(feed: Feed) -> NDArray[np.float32]:
+        for name, (values, offsets) in feed.items():
+            inputs[name].copy_from_cpu(values)
+            if offsets:
+                inputs[name].set_lod([offsets])
+        predictor.run()
+        return predictor.get_output_handle(output).copy_to_cpu()
+
+    return run
+
+
+def random_feed(model: Path, shape: tuple[int, ...]) -> Feed:
+    """An image; or, given only a batch size, inputs like the recorded ones, of 1 to 3 rows each."""
+    generator, recorded = np.random.default_rng(0), np.load(model / "expected.npz")
+    feed = {}
+    for name in (key.removeprefix("in:") for key in recorded if key.startswith("in:")):
+        offsets, size = None, shape
+        if len(shape) == 1:
+            if f"lod:{name}" in recorded:
+                offsets = [0, *np.cumsum(generator.integers(1, 4, shape)).tolist()]
+            size = (offsets[-1] if offsets else shape[0], recorded[f"in:{name}"].shape[1])
+        feed[name] = generator.uniform(-1, 1, size).astype(np.float32), offsets
+    return feed
+
+
+def agreeing(engines: Mapping[str, Engine], feed: Feed) -> dict[str, Engine]:
+    """The engines that give plain Paddle's answer. With oneDNN it fails on some models."""
+    want = engines["Paddle"](feed)
+    np.testing.assert_allclose(engines["sampan"](feed), want, rtol=1e-3, atol=1e-4)
+
+    def agrees(run: Engine) -> bool:
+        try:
+            return np.allclose(run(feed), want, rtol=1e-2, atol=1e-3)
+        except (RuntimeError, ValueError):
+            return False
+
+    return {name: run for name, run in engines.items() if agrees(run)}
