@@ -8,6 +8,7 @@ from sampan.formats.export.calls import along, call
 from sampan.formats.export.lowering import STORED, rule
 from sampan.ops.creation import Full
 from sampan.ops.indexing import Gather, Nonzero, ScatterAdd, SortedScatterAdd
+from sampan.ops.labels import PickLabel
 from sampan.ops.picking import Pick, Put
 from sampan.ops.slicing import Concat
 from sampan.ops.views import Reshape
@@ -43,6 +44,16 @@ def sorted_scatter_add(op: SortedScatterAdd, result: Spec, *inputs: Tensor) -> T
 def pick(op: Pick, result: Spec, table: Tensor, *indices: Tensor) -> Tensor:
     index = Concat(indices[0].ndim)(*(each.astype(int64).unsqueeze(-1) for each in indices))
     return call("gather_nd", result, X=table, Index=index)
+
+
+@rule(PickLabel)
+def pick_label(op: PickLabel, result: Spec, scores: Tensor, labels: Tensor) -> Tensor:
+    if op.ignored is not None:
+        ignored = labels == op.ignored
+        return PickLabel()(scores, labels.masked_fill(ignored, 0)).masked_fill(ignored, 0)
+    index = labels.unsqueeze(-1)
+    picked = {"Result": Spec(index.spec.shape, result.dtype)}
+    return call("take_along_axis", picked, Input=scores, Index=index, Axis=labels.ndim).squeeze(-1)
 
 
 @rule(Put)

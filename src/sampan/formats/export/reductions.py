@@ -5,7 +5,7 @@ from sampan.core.op import Op
 from sampan.core.size import identical, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import call, fenced, operand
+from sampan.formats.export.calls import call, copied, fenced, operand
 from sampan.formats.export.lowering import rule
 from sampan.ops.creation import Full
 from sampan.ops.group_norm import GroupNorm
@@ -54,8 +54,13 @@ def running_sum(op: RunningSum, result: Spec, x: Tensor) -> Tensor:
 def matmul(op: Matmul, result: Spec, x: Tensor, y: Tensor) -> Tensor:
     if identical(x.shape[-1], 0):
         return Full(result.shape, result.dtype, 0)()
-    x, y = (each if operand(each, "transpose2") is None else fenced(each) for each in (x, y))
-    return fenced(call("matmul_v2", result, X=x, Y=y, trans_x=False, trans_y=False))
+    slots = {"X": _row_major(x), "Y": _row_major(y)}
+    return fenced(call("matmul_v2", result, **slots, trans_x=False, trans_y=False))
+
+
+def _row_major(x: Tensor) -> Tensor:
+    """oneDNN's product misreads the layouts of images, and swallows transposes that others read."""
+    return copied(x) if x.ndim > 3 or operand(x, "transpose2") is not None else x
 
 
 @rule(Softmax)
