@@ -16,7 +16,9 @@ def sequence_reduce(op: SequenceReduce, x: Buffer, offsets: Buffer, result: Sink
     for (sequence,) in parallel(count, cost=width * greatest(rows // greatest(count, 1), 1)):
         start, end = offsets[sequence], offsets[sequence + 1]
         starts_well = (start >= 0) & ((start == 0) | (as_value(sequence) != 0))
-        ends_well = (start <= end) & (end <= rows) & ((end == rows) | (as_value(sequence) + 1 != count))
+        ends_well = (
+            (start <= end) & (end <= rows) & ((end == rows) | (as_value(sequence) + 1 != count))
+        )
         require(starts_well & ends_well, select(starts_well, end, start), rows)
         end = select(starts_well & ends_well, end, start)
         for outer in serial(0, math.prod(shape[:-1])):

@@ -30,7 +30,7 @@ def continuous_value_model(
     """Rows [show, click, ...] as [L(show), L(click) - L(show), ...], where L(v) = log(v + 1).
 
     Without `use_cvm` the two counters are dropped. Their gradient is no derivative, but the row of
-    `cvm` for their instance, which a table adds to its counts. `offsets` gives each instance's rows.
+    `cvm` for their instance, which a table adds to its counts. `offsets` gives instances' rows.
     """
     if x.ndim != 2 or x.shape[1] < 2 or cvm.ndim != 2 or cvm.shape[1] != 2:
         raise ShapeError(

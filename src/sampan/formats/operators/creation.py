@@ -19,6 +19,7 @@ direct("zeros_like fill_zeros_like fill_zeros_like2 empty_like", "X; dtype:dtype
 direct("ones_like", "X; dtype:dtype")
 direct("numel size", "Input")
 direct("randperm", "; n, dtype:dtype")
+direct("is_empty")
 direct("bernoulli")
 direct("multinomial", "X, num_samples:int; replacement")
 
@@ -41,11 +42,6 @@ def shape(x: Tensor) -> Tensor:
 @declare("shape64", "Input")
 def shape64(x: Tensor) -> Tensor:
     return ops.shape(x).astype(int64)
-
-
-@declare("is_empty")
-def is_empty(x: Tensor) -> Tensor:
-    return ops.numel(x) == 0
 
 
 @declare("full fill_constant empty", f"; ValueTensor|value, {_SHAPE}, dtype:dtype, str_value")

@@ -9,6 +9,7 @@ from sampan.core.dtype import DType
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
 from sampan.ops import activations
+from sampan.ops import dropout as dropping
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp expm1 floor log
     log10 log1p log2 logical_not reciprocal relu rsqrt sigmoid sign silu sin sinh softsign sqrt
@@ -154,5 +155,8 @@ def dropout(
     seed: int = 0,
 ) -> Tensor:
     if rate and not is_test:
-        raise unhonoured("is_test=False, as in training")
+        if seed or state is not None:
+            raise unhonoured("a seed of its own")
+        scaling = mode.replace("downgrade", "downscale")
+        return dropping.dropout(x, rate, training=True, mode=scaling)
     return x if mode == "upscale_in_train" else scale(x, 1 - rate)

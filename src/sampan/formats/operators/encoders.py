@@ -49,7 +49,9 @@ def project_and_normalise(
     return layer_norm(projected + residual, weight, bias, epsilon, axis)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, factor: float, mask: Tensor | None) -> Tensor:
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, factor: float, mask: Tensor | None
+) -> Tensor:
     """From three [batch, length, heads, size] to one."""
     query, key, value = (x.transpose([0, 2, 1, 3]) for x in (query, key, value))
     scores = ops.matmul(query, key, transpose_y=True) * factor
