@@ -14,8 +14,14 @@ from sampan.ops.arguments import DimsLike
 from sampan.ops.dense import padding_row
 
 __all__ = [
-    *("Bilinear", "CosineSimilarity", "Embedding", "Flatten", "Identity", "Linear"),
-    *("PairwiseDistance", "Unflatten"),
+    "Bilinear",
+    "CosineSimilarity",
+    "Embedding",
+    "Flatten",
+    "Identity",
+    "Linear",
+    "PairwiseDistance",
+    "Unflatten",
 ]
 
 

@@ -16,9 +16,21 @@ from sampan.core.random import generator
 from sampan.core.tensor import Name, Tensor
 
 __all__ = [
-    *("Assign", "Bilinear", "Constant", "Dirac", "Initializer", "KaimingNormal", "KaimingUniform"),
-    *("Normal", "Orthogonal", "TruncatedNormal", "Uniform", "XavierNormal", "XavierUniform"),
-    *("calculate_gain", "set_global_initializer"),
+    "Assign",
+    "Bilinear",
+    "Constant",
+    "Dirac",
+    "Initializer",
+    "KaimingNormal",
+    "KaimingUniform",
+    "Normal",
+    "Orthogonal",
+    "TruncatedNormal",
+    "Uniform",
+    "XavierNormal",
+    "XavierUniform",
+    "calculate_gain",
+    "set_global_initializer",
 ]
 
 _skipping = ContextVar("skipping", default=False)

@@ -18,7 +18,10 @@ from sampan.nn.parameters import Optional, ParamAttr
 from sampan.ops import full
 
 __all__ = [
-    *("Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder"),
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
     "TransformerEncoderLayer",
 ]
 

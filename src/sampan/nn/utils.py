@@ -9,6 +9,7 @@ from sampan.core.mode import mode, no_grad
 from sampan.core.public import publish
 from sampan.core.tensor import Name, Parameter, Tensor, to_tensor
 from sampan.nn import functional as F
+from sampan.nn.clip import clip_grad_norm_, clip_grad_value_
 from sampan.nn.initializer import Assign, Normal
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import ParamAttr
@@ -16,8 +17,13 @@ from sampan.ops import concat, split
 from sampan.ops.elementwise import cast, widen
 
 __all__ = [
-    *("clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "remove_weight_norm"),
-    *("spectral_norm", "vector_to_parameters", "weight_norm"),
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "parameters_to_vector",
+    "remove_weight_norm",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
 ]
 
 L = TypeVar("L", bound=Layer)

@@ -13,8 +13,14 @@ from sampan.ops.normalisation import log_softmax, softmax
 from sampan.ops.one_hot import one_hot
 
 __all__ = [
-    *("cross_entropy", "dice_loss", "multi_label_soft_margin_loss", "multi_margin_loss"),
-    *("nll_loss", "npair_loss", "sigmoid_focal_loss", "soft_margin_loss"),
+    "cross_entropy",
+    "dice_loss",
+    "multi_label_soft_margin_loss",
+    "multi_margin_loss",
+    "nll_loss",
+    "npair_loss",
+    "sigmoid_focal_loss",
+    "soft_margin_loss",
     "softmax_with_cross_entropy",
 ]
 

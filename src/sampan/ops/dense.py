@@ -14,9 +14,7 @@ from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather, ScatterAdd
 from sampan.ops.row_gradient import gather_rows
 
-__all__ = [
-    *("bilinear", "cosine_similarity", "embedding", "linear", "pairwise_distance"),
-]
+__all__ = ["bilinear", "cosine_similarity", "embedding", "linear", "pairwise_distance"]
 
 
 def rounded(result: Tensor, *inputs: Tensor) -> Tensor:

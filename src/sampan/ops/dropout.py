@@ -12,7 +12,12 @@ from sampan.ops.in_place import edit
 from sampan.ops.views import axis_of
 
 __all__ = [
-    *("alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"),
+    "alpha_dropout",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
 ]
 
 Axes = int | Sequence[int] | None

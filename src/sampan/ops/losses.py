@@ -11,9 +11,19 @@ from sampan.ops.dense import cosine_similarity, pairwise_distance, rounded
 from sampan.ops.elementwise import cast, where, widen
 
 __all__ = [
-    *("cosine_embedding_loss", "gaussian_nll_loss", "hinge_embedding_loss", "kl_div", "l1_loss"),
-    *("log_loss", "margin_ranking_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss"),
-    *("square_error_cost", "triplet_margin_loss", "triplet_margin_with_distance_loss"),
+    "cosine_embedding_loss",
+    "gaussian_nll_loss",
+    "hinge_embedding_loss",
+    "kl_div",
+    "l1_loss",
+    "log_loss",
+    "margin_ranking_loss",
+    "mse_loss",
+    "poisson_nll_loss",
+    "smooth_l1_loss",
+    "square_error_cost",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
 ]
 
 Distance = Callable[[Tensor, Tensor], Tensor]
