@@ -119,14 +119,13 @@ def test_step_is_one_plan_and_updates_weights_in_place():
     ("place", "value", "error"), [(0, 20, IndexRangeError), (2, np.nan, NonFiniteError)]
 )
 def test_a_step_that_faults_writes_no_state(place, value, error):
-    network, untouched = Network(0.3), Network(0.3)
-    step, other = (paddle.jit.to_static(stepper(each)[0]) for each in (network, untouched))
     [batch], [bad] = batches([40]), batches([40])
     bad[place][17] = value
+    paddle.jit.to_static(stepper(untouched := Network(0.3))[0])(*map(paddle.to_tensor, batch))
+    step = paddle.jit.to_static(stepper(network := Network(0.3))[0])  # Seeds the dropout anew.
     with pytest.raises(error, match=r"test_training.py:\d+: "):
         step(*map(paddle.to_tensor, bad))
-    for each in (step, other):
-        each(*map(paddle.to_tensor, batch))
+    step(*map(paddle.to_tensor, batch))
     for got, want in zip(weights_of(network), weights_of(untouched), strict=True):
         np.testing.assert_array_equal(got, want)
 

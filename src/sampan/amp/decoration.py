@@ -6,7 +6,7 @@ from typing import Any
 from sampan.amp.casting import checked_dtype, checked_level
 from sampan.core.dtype import DType, DTypeName, as_dtype, float16, float32
 from sampan.core.errors import DataError, caller_location
-from sampan.io.datasets import as_list
+from sampan.core.lists import as_list
 from sampan.nn import normalisation as norms
 from sampan.nn.layer import Layer
 from sampan.ops.elementwise import widen

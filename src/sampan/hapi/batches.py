@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from sampan.core.lists import as_list
 from sampan.core.tensor import Tensor, to_tensor
-from sampan.io.datasets import Dataset, IterableDataset, as_list
+from sampan.io.datasets import Dataset, IterableDataset
 from sampan.io.loader import DataLoader
 from sampan.io.samplers import DistributedBatchSampler
 

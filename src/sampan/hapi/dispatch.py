@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.core.lists import as_list
 from sampan.hapi.callback import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
-from sampan.io.datasets import as_list
 
 
 class Callbacks:

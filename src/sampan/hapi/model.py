@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sampan import jit
 from sampan.core.errors import DataError, caller_location
+from sampan.core.lists import as_list
 from sampan.formats.checkpoints import load, save
 from sampan.hapi.batches import Data, batches_of, fields_of, input_count, length_of
 from sampan.hapi.callback import Callback, Logs
 from sampan.hapi.dispatch import Callbacks
 from sampan.hapi.steps import Steps
 from sampan.hapi.summaries import summary
-from sampan.io.datasets import as_list
+from sampan.jit import saving
 from sampan.jit.input_spec import InputSpec
 
 Listeners = Callback | Sequence[Callback] | None
@@ -117,7 +117,7 @@ class Model(Steps):
         """Weights and the optimizer's state, to resume from; or else a model for inference."""
         if not training:
             self.network.eval()
-            jit.save(self.network, path, input_spec=self._specs())
+            saving.save(self.network, path, input_spec=self._specs())
             return
         save(self.network.state_dict(), f"{path}.pdparams")
         if self._optimizer is not None:

@@ -11,10 +11,10 @@ from sampan.amp.decoration import decorate
 from sampan.amp.scaler import GradScaler
 from sampan.core.dtype import HostArray
 from sampan.core.errors import DataError, caller_location
+from sampan.core.lists import as_list
 from sampan.core.mode import no_grad
 from sampan.core.tensor import Parameter, Tensor
 from sampan.hapi.batches import tensors_of
-from sampan.io.datasets import as_list
 from sampan.metric.metrics import Metric
 from sampan.nn.layer import Layer
 from sampan.ops import add_n

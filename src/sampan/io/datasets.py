@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan.core import random
 from sampan.core.errors import DataError, IndexRangeError, ShapeError, caller_location
+from sampan.core.lists import as_list
 from sampan.core.tensor import Tensor
 
 Sample = TypeVar("Sample", covariant=True)
@@ -134,13 +135,6 @@ def random_split(
     order = (generator or random.generator()).permutation(total).tolist()
     ends = itertools.accumulate(counts, initial=0)
     return [Subset(dataset, order[start:end]) for start, end in itertools.pairwise(ends)]
-
-
-def as_list(value: Any) -> list[Any]:
-    """A list's or a tuple's items, nothing for None, and anything else alone."""
-    if value is None:
-        return []
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _indexable(datasets: Iterable[Dataset[Sample]]) -> list[Dataset[Sample]]:

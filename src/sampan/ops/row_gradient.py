@@ -11,7 +11,7 @@ from sampan.core.dtype import DType, int64
 from sampan.core.mode import mode, no_grad
 from sampan.core.op import Gradients
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Name, Tensor
 from sampan.ops.creation import zeros
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.indexing import Gather, ScatterAdd
@@ -23,6 +23,7 @@ class Deferred(Tensor):
 
     __slots__ = ("_computed", "_held", "_spec")
     _held: Any
+    _computed: Any
 
     def __init__(self, spec: Spec) -> None:
         self._spec, self._computed = spec, None
@@ -34,7 +35,7 @@ class Deferred(Tensor):
     @property
     def source(self) -> Any:
         if self._held is None:
-            self._held = self._computed = self.compute().source  # type: ignore[assignment]
+            self._held = self._computed = self.compute().source
         return self._held
 
     @source.setter
@@ -99,12 +100,12 @@ class RowGradient(Deferred):
         ids, totals = self.merged()
         return ids, Gather()(totals, ids.searchsorted(ids))
 
-    def clone(self) -> Tensor:
+    def clone(self, name: Name = None) -> Tensor:
         if not self.is_unedited:
             return super().clone()
         return RowGradient(self._spec, self.ids.clone(), self.values.clone())
 
-    def __add__(self, other: Any) -> Tensor:
+    def __add__(self, other: Any) -> Tensor:  # type: ignore[override]
         if not (has_rows(self) and has_rows(other) and other.spec == self._spec):
             return super().__add__(other)
         ids, values = concat([self.ids, other.ids]), concat([self.values, other.values])

@@ -63,7 +63,7 @@ class LBFGS(Optimizer):
             direction = self._direction(grad)
             length = self.get_lr() * (1 if state["n_iter"] else min(1, 1 / np.abs(grad).sum()))
             state.update(n_iter=state["n_iter"] + 1, d=direction, alpha=length, prev_flat_grad=grad)
-            here, reach = Probe(0, loss, grad @ direction, grad), np.abs(direction).max()
+            here, reach = Probe(0, loss, float(grad @ direction), grad), np.abs(direction).max()
             if here.slope > -self.tolerance_change:
                 break
             weights = _flat(self._parameter_list)
