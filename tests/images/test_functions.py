@@ -102,6 +102,13 @@ def test_padding_and_cropping(sides, mode):
     assert_agree(lambda x: F.pad(x, sides, mode), lambda x: T.pad(x, sides, mode), images(2))
 
 
+def test_a_window_may_overhang_an_image_that_is_smaller():
+    """PaddleOCR's direction classifier pools one row by two."""
+    x = paddle.arange(5.0).reshape([1, 1, 1, 5])
+    assert F.max_pool2d(x, 2).tolist() == [[[[1, 3]]]]
+    assert F.avg_pool2d(x, 2).tolist() == [[[[0.5, 2.5]]]]
+
+
 def test_layers_pass_their_arguments_on():
     convolution = nn.Conv2D(2, 4, 3, padding=1, padding_mode="circular", dtype="float64")
     twin = torch.nn.Conv2d(2, 4, 3, padding=1, padding_mode="circular").double()

@@ -37,8 +37,7 @@ def fuse(graph: Graph) -> list[Group]:
     after_product: set[Node] = set()
     for node in graph.nodes:
         chained = node.op.form is Form.ELEMENTWISE and any(
-            x in after_product and same_shape(x.shape, node.shape) and not graph.escapes(x)
-            for x in node.inputs
+            x in after_product and _stays_elementwise(x, graph) for x in node.inputs
         )
         if chained or node.op.form is Form.EPILOGUE:
             after_product.add(node)
@@ -72,6 +71,14 @@ def fuse(graph: Graph) -> list[Group]:
     for group in groups:
         group.members.reverse()
     return [group for group in groups[::-1] if group.root.op.form is not Form.VIEW]
+
+
+def _stays_elementwise(node: Node, graph: Graph) -> bool:
+    """Whether all its readers could follow it in one loop, as both of x * relu6(x + 3) do."""
+    return all(
+        user and user.op.form is Form.ELEMENTWISE and same_shape(user.shape, node.shape)
+        for user in graph.users[node]
+    )
 
 
 def _position(group: Group) -> int:

@@ -20,7 +20,7 @@ from sampan.kernels.loops import (
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Index, Value, as_value, ceil_divide, fma, least, select
 from sampan.ops.filters import Convolve, DepthwiseConvolve, PackedConvolve
-from sampan.ops.windows import Overlap, Patches, Sliding
+from sampan.ops.windows import Enlarge, Overlap, Patches, Sliding
 
 STRIP = 8  # Two FMA units with a latency of 4 cycles need 8 independent sums.
 PIECE = 8 * STRIP  # Pixels of a row in one item of work.
@@ -49,6 +49,11 @@ def patches(op: Patches, position: Position, x: Buffer) -> Value:
     inside = within(pixel, x.shape[1:-1])
     value = x.get((n, *pixel, channel), inside)
     return select(inside, value, op.fill) if op.fill else value
+
+
+@kernel(Enlarge)
+def enlarge(op: Enlarge, position: Position, x: Buffer) -> Value:
+    return x[tuple(i if n == 1 else i // n for i, n in zip(position, op.factors, strict=True))]
 
 
 @kernel(Overlap)

@@ -96,13 +96,21 @@ def _same_padding(pixels: Dim, span: int, stride: int) -> Dim:
 
 
 def positions(
-    window: Window, pixels: Shape, before: Shape, after: Shape, ceil_mode: bool = False
+    window: Window, pixels: Shape, before: Shape, after: Shape, overhang: Sequence[bool] = ()
 ) -> Shape:
-    """How many times the window fits along each axis. With `ceil_mode`, the last may overhang."""
-    axes = zip(pixels, before, after, window.spans, window.strides, strict=True)
+    """How many times the window fits along each axis. Along some, the last may `overhang`."""
+    axes = zip(
+        pixels,
+        before,
+        after,
+        window.spans,
+        window.strides,
+        overhang or [False] * window.rank,
+        strict=True,
+    )
     counts = tuple(
-        quotient(size + first + last - span + (stride - 1) * ceil_mode, stride) + 1
-        for size, first, last, span, stride in axes
+        quotient(size + first + last - span + (stride - 1) * rounds_up, stride) + 1
+        for size, first, last, span, stride, rounds_up in axes
     )
     if any(count < 1 for count in counts):
         raise ShapeError(

@@ -166,8 +166,11 @@ def sliding(
     window = window_of(rank, size, size if stride is None else stride)
     pixels = image.spec.shape[1:-1]
     before, after = margins(padding, window, pixels, data_format)
-    extent = positions(window, pixels, before, after, ceil_mode)
-    return Windows(image, data_format, window, before, after, extent, ceil_mode)
+    # Paddle rounds toward zero, so an image a little smaller than the window still gives a result.
+    axes = zip(pixels, before, after, window.size, strict=True)
+    small = [size + first + last < span for size, first, last, span in axes]
+    extent = positions(window, pixels, before, after, [ceil_mode or each for each in small])
+    return Windows(image, data_format, window, before, after, extent, ceil_mode or any(small))
 
 
 def adaptive(rank: int, x: Tensor, output_size: OutputSize, data_format: str) -> Regions:

@@ -137,3 +137,25 @@ class Overlap(Sliding):
         for channels, (window, before, positions, pixels) in zip((1, 9), EXAMPLES, strict=True):
             yield cls(window, before, pixels), draw(2, *positions, *window.size, channels)
         yield cls(Window((3,), (2,), (1,)), (1,), (20,)), draw(1, 10, 3, 1)
+
+
+@op
+class Enlarge(Op):
+    """result[index] = x[index // factors], which a reader can compute rather than load."""
+
+    factors: tuple[int, ...]
+    form = Form.INDEXED
+    dtypes = FLOATS
+    is_final = True
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(tuple(dim * n for dim, n in zip(x.shape, self.factors, strict=True)), x.dtype)
+
+    def reference(self, x: HostArray) -> HostArray:
+        for axis, factor in enumerate(self.factors):
+            x = x.repeat(factor, axis)
+        return x
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((2, 3, 1)), draw(2, 3, 9)

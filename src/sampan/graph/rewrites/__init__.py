@@ -6,7 +6,8 @@ from sampan.core.dtype import DType
 from sampan.graph.ir import Graph
 from sampan.graph.rewrites.attention import fuse_attention
 from sampan.graph.rewrites.engine import Rewrite, apply_rewrites
-from sampan.graph.rewrites.images import fold_channel_scale, keep_channels_last, pack_filters
+from sampan.graph.rewrites.filters import fold_channel_scale, pack_filters
+from sampan.graph.rewrites.images import enlarge_in_place, keep_channels_last, sum_rows_first
 from sampan.graph.rewrites.padding import remove_padding
 from sampan.graph.rewrites.products import (
     join_projections,
@@ -18,13 +19,16 @@ from sampan.graph.rewrites.sums import share_long_sum
 
 
 def optimise(graph: Graph) -> Graph:
-    graph = apply_rewrites(
-        keep_channels_last(graph), [*SIMPLIFICATIONS, fuse_attention, join_projections]
-    )
-    return apply_rewrites(
-        remove_padding(graph),
-        [*SIMPLIFICATIONS, fold_channel_scale, thin_product_as_sum, share_long_sum],
-    )
+    early = [enlarge_in_place, *SIMPLIFICATIONS, fuse_attention, join_projections]
+    late = [
+        *SIMPLIFICATIONS,
+        fold_channel_scale,
+        thin_product_as_sum,
+        share_long_sum,
+        sum_rows_first,
+    ]
+    graph = apply_rewrites(keep_channels_last(graph), early)
+    return apply_rewrites(remove_padding(graph), late)
 
 
 def packing(panel_width: Callable[[DType], int | None]) -> list[Rewrite]:
