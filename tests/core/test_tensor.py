@@ -71,3 +71,9 @@ def test_a_large_block_is_reused_only_when_no_view_of_it_is_left():
     del view
     gc.collect()
     assert memory.address(memory.allocate(size - 1)) == start
+
+
+def test_an_edit_of_an_expanded_tensor_leaves_its_source_alone():
+    x = paddle.to_tensor([1, 2])
+    y = x.expand([2, 2]).add_(paddle.to_tensor([[10], [20]]))
+    assert (x.tolist(), y.tolist()) == ([1, 2], [[11, 12], [21, 22]])

@@ -40,3 +40,10 @@ def test_a_function_that_fixes_its_sizes_is_not_captured_without_end(monkeypatch
     static = to_static(lambda x: x + len(x))
     with pytest.warns(UserWarning, match="others run eagerly"):
         assert [static(paddle.zeros([n]))[0].item() for n in (1, 2, 3, 1)] == [1, 2, 3, 1]
+
+
+def test_a_size_that_depends_on_data_is_found_even_if_its_tensor_is_not_read():
+    static = to_static(lambda x: paddle.ones(x[x > 0].shape) * x.sum(), full_graph=True)
+    x = paddle.to_tensor([3.0, -1, 2], stop_gradient=False)
+    (y := static(x)).backward()
+    assert (y.tolist(), x.grad.tolist()) == ([4, 4], [2, 2, 2])

@@ -210,6 +210,7 @@ class TensorMethods:
     index_add = sampan.ops.scattering.index_add
     index_add_ = sampan.ops.scattering.index_add
     index_fill = sampan.ops.scattering.index_fill
+    index_fill_ = sampan.ops.scattering.index_fill
     index_put = sampan.ops.scattering.index_put
     index_put_ = sampan.ops.scattering.index_put
     index_sample = sampan.ops.selecting.index_sample
@@ -254,6 +255,7 @@ class TensorMethods:
     masked_fill = sampan.ops.elementwise.masked_fill
     masked_fill_ = sampan.ops.elementwise.masked_fill
     masked_scatter = sampan.ops.scattering.masked_scatter
+    masked_scatter_ = sampan.ops.scattering.masked_scatter
     masked_select = sampan.ops.selecting.masked_select
     matmul = sampan.ops.products.matmul
     matrix_transpose = sampan.ops.reshaping.matrix_transpose

@@ -46,6 +46,11 @@ class Layout(NamedTuple):
             expected *= dim
         return True
 
+    @property
+    def repeats_elements(self) -> bool:
+        pairs = zip(self.shape, self.strides, strict=True)
+        return 0 in self.strides and any(stride == 0 and dim > 1 for dim, stride in pairs)
+
     def expanded(self, shape: Shape) -> "Layout":
         kept = (0 if identical(d, 1) else s for d, s in zip(self.shape, self.strides, strict=True))
         return Layout(shape, (*[0] * (len(shape) - len(self.shape)), *kept), self.offset)

@@ -148,6 +148,9 @@ class Tensor(TensorMethods):
             )
         if mode.capture:
             mode.capture.assign(self, value)
+        elif self.array.layout.repeats_elements:  # Paddle's `expand` is a copy, and ours a view.
+            self.source = value.detach().clone().source
+            Edits.note()
         else:
             self.array.write(value.array.read())
 

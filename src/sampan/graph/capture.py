@@ -9,7 +9,7 @@ from sampan.core.dtype import HostArray, int64
 from sampan.core.errors import caller_location
 from sampan.core.mode import CannotCapture
 from sampan.core.op import Form, Op
-from sampan.core.size import Scope, Shape, Size
+from sampan.core.size import Scope, Shape, Size, depends_on_data
 from sampan.core.spec import Spec
 from sampan.core.tensor import Parameter, Tensor, to_tensor
 from sampan.graph.folding import fold
@@ -31,7 +31,8 @@ class Capture:
         self.weights: dict[Node, str] = {}  # The state that is parameters, and their names.
         self.literals: set[Array] = set()  # Made by `to_tensor`: eagerly, anew in each call.
         self.updates: dict[Node, Node] = {}
-        self.checks: list[Node] = []
+        self.checks: list[Node] = []  # Computed even if nothing reads them.
+        self.measures: list[Node] = []  # Those of them that find a size which depends on data.
         self.gradients: dict[Tensor, Tensor | None] = {}  # Real tensors' `grad` as it is by now.
         self.gradients_read: dict[Tensor, Node | None] = {}  # And as it was, where that mattered.
         self.took_gradients = False
@@ -94,6 +95,9 @@ class Capture:
             self._viewed[node] = self._viewed.get(base, (base, self._latest.get(base, base)))
         if isinstance(op, RequireFinite):
             self.checks.append(node)
+        elif op.form is Form.HOST and any(map(depends_on_data, spec.shape)):
+            self.checks.append(node)
+            self.measures.append(node)
         return node
 
     def assign(self, tensor: Tensor, value: Tensor) -> None:
@@ -101,7 +105,8 @@ class Capture:
         node, new = self._first_value(tensor), self.node_of(value)
         base, _ = self._viewed.pop(node, (node, None))
         if isinstance(base.op, Input) and base not in map(self.state.get, self.literals):
-            if base is not node or base in self.gradients_read.values():
+            is_expanded = isinstance(tensor.source, Array) and tensor.source.layout.repeats_elements
+            if base is not node or is_expanded or base in self.gradients_read.values():
                 raise CannotCapture(f"{caller_location()} sets a view or a gradient in place")
             self.updates[node] = new
         self._latest[base] = None

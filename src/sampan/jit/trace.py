@@ -95,7 +95,7 @@ class Trace:
         for place, (upstream, grads) in backwards.items():
             # A leaf that the function made for itself is gone when it returns.
             kept = {x: g for x, g in grads.items() if x in place_of or isinstance(x.source, Array)}
-            graph = Graph([*inputs, upstream], list(kept.values()))
+            graph = Graph([*inputs, upstream], [*kept.values(), *capture.measures])
             self.backwards[place] = Backward(graph, [place_of.get(x, x) for x in kept])
             leaves += kept
         trained = {capture.state.get(x.source) for x in leaves if isinstance(x.source, Array)}
@@ -188,7 +188,7 @@ class Backward(Op):
             )
         arrays = [x.array for x in inputs[len(self.leaves) :]]
         grads = self.plan([*arrays, _dense(grad.array)])
-        return [*map(Tensor, grads), *[None] * len(arrays)]
+        return [*map(Tensor, grads[: len(self.leaves)]), *[None] * len(arrays)]
 
 
 def _backward(capture: Capture, result: Tensor) -> tuple[Node, dict[Tensor, Node]]:

@@ -18,6 +18,7 @@ NAMES = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sigmoid", "erf"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "cumsum", "cumprod", "addmm"),
     *("tril", "triu", "masked_fill", "scatter", "index_add", "index_put", "put_along_axis"),
+    *("index_fill", "masked_scatter"),
 )
 
 
