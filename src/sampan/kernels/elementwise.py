@@ -59,7 +59,7 @@ def floor_divide(op: arithmetic.FloorDivide, x: Value, y: Value) -> Value:
         # x / y may round up to a whole number. Less its exact remainder, x divides evenly.
         rest = call("fmod", x, y)
         whole = call("roundeven", (x - rest) / y)
-        return select(y == 0, x / y, select(_opposed(rest, y), whole - 1, whole))
+        return select(rest != rest, x / y, select(_opposed(rest, y), whole - 1, whole))
     if x.dtype.kind == "unsigned":
         return select(y == 0, 0, x // select(y == 0, 1, y))
     # Hardware traps on 0, and on -1 under the least integer.

@@ -27,6 +27,7 @@ from sampan.ops.searching import *
 from sampan.ops.selecting import *
 from sampan.ops.slicing import *
 from sampan.ops.sorting import *
+from sampan.ops.special import *
 from sampan.ops.statistics import *
 from sampan.ops.trigonometry import *
 from sampan.ops.vector_products import *

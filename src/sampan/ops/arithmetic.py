@@ -22,6 +22,7 @@ from sampan.ops.elementwise import (
     where,
     widen,
 )
+from sampan.ops.in_place import edit
 from sampan.ops.samples import Draw, Sample
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "floor_divide",
     "fmax",
     "fmin",
+    "increment",
     "lerp",
     "maximum",
     "minimum",
@@ -107,7 +109,7 @@ class FloorDivide(Binary):
     dtypes = NUMBERS
 
     def reference(self, x: HostArray, y: HostArray) -> HostArray:
-        return x // y
+        return np.where(np.isinf(x), x / y, x // y) if x.dtype.kind == "f" else x // y
 
     def gradient(self, grad: Tensor, *_: Tensor) -> Gradients:
         return [grad.new_full(grad.shape, 0)] * 2
@@ -278,6 +280,11 @@ def _repeated_product(x: Tensor, count: int) -> Tensor:
         return x.clone()
     even = square(x if count < 4 else _repeated_product(x, count // 2))
     return even * x if count % 2 else even
+
+
+def increment(x: Tensor, value: float = 1.0, name: Name = None) -> Tensor:
+    """Add to a counter in place."""
+    return edit(x, lambda old: old + old.new_full([], value))
 
 
 def neg(x: Tensor, name: Name = None) -> Tensor:

@@ -30,6 +30,7 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor, shared_tensor
 from sampan.ops.arguments import DimsLike, as_dims
 from sampan.ops.samples import SHAPES, Draw, Sample
+from sampan.ops.spellings import takes_sizes
 
 __all__ = [
     "arange",
@@ -214,10 +215,12 @@ def full(
     return constant(number, dtype).expand(dims).clone()
 
 
+@takes_sizes
 def zeros(shape: DimsLike, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     return full(shape, 0, dtype)
 
 
+@takes_sizes
 def ones(shape: DimsLike, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     return full(shape, 1, dtype)
 

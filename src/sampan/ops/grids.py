@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sampan.core.dtype import DTypeName, default_dtype, float64
+from sampan.core.dtype import DTypeName, as_dtype, default_dtype, float64
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.size import Dim
 from sampan.core.tensor import Name, Tensor
@@ -32,12 +32,15 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced numbers, with both ends among them."""
     [count] = as_shape([num])
-    first, last = full([], start, float64), full([], stop, float64)
+    dtype = default_dtype() if dtype is None else as_dtype(dtype)
+    first, last = (
+        cast(full([], end, float64 if dtype.is_float else dtype), float64) for end in (start, stop)
+    )
     places, gaps = cast(Arange(count)(), float64), full([], count - 1, float64).maximum(1)
     step = (last - first) / gaps
     # Each half is measured from its own end, so that both ends are exact.
     values = where(2 * places < gaps, first + step * places, last - step * (gaps - places))
-    return cast(values, default_dtype() if dtype is None else dtype)
+    return cast(values, dtype)
 
 
 def logspace(

@@ -8,6 +8,7 @@ from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import as_ints
 from sampan.ops.elementwise import cast, rounds_once, where
 from sampan.ops.products import matmul
+from sampan.ops.spellings import takes_dim
 from sampan.ops.views import Axes, axes_of, moveaxis
 
 __all__ = ["cdist", "dist", "norm"]
@@ -87,6 +88,7 @@ def _largest_singular_value(x: Tensor) -> Tensor:
     return cast(_root((gram * projection).sum([-2, -1]), 2), x.dtype)
 
 
+@takes_dim
 def norm(
     x: Tensor,
     p: float | str | None = None,
@@ -97,7 +99,8 @@ def norm(
 ) -> Tensor:
     """A matrix norm over two axes; otherwise a vector norm, by default of all the elements."""
     x = x if dtype is None else cast(x, dtype)
-    if p is None or p == "fro":
+    p = 2 if p is None else p
+    if p == "fro":
         return vector_norm(x, 2, axis, keepdim)
     if isinstance(p, str) or (axis is not None and len(as_ints(axis)) == 2):
         return matrix_norm(x, p, (-2, -1) if axis is None else axis, keepdim)

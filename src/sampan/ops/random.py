@@ -15,6 +15,7 @@ from sampan.ops.arguments import DimLike, DimsLike, as_dim, as_float, as_int
 from sampan.ops.creation import Uniform, as_shape, scalar
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.in_place import edit
+from sampan.ops.spellings import takes_sizes
 
 __all__ = [
     "bernoulli",
@@ -80,6 +81,7 @@ def uniform(
     return values.minimum(float(np.nextafter(*np.array([high, low], dtype.host))))
 
 
+@takes_sizes
 def rand(shape: DimsLike, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     dtype = _float_dtype(dtype)
     return (
@@ -98,6 +100,7 @@ def _gaussian(shape: DimsLike, dtype: DType) -> Tensor:
     return radius * (2 * math.pi * _fractions(as_shape(shape), dtype)).cos()
 
 
+@takes_sizes
 def standard_normal(shape: DimsLike, dtype: DTypeName | None = None, name: Name = None) -> Tensor:
     dtype = _float_dtype(dtype)
     return cast(_gaussian(shape, dtype), dtype)

@@ -19,13 +19,14 @@ from sampan.core.dtype import (
 from sampan.core.errors import DTypeError, ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
-from sampan.core.size import Dim, product
+from sampan.core.size import Dim, identical, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import DimLike, as_ints
 from sampan.ops.arithmetic import limits
 from sampan.ops.elementwise import cast, rounds_once, where, widen
 from sampan.ops.samples import Draw, Sample
+from sampan.ops.spellings import takes_dim
 from sampan.ops.views import Axes, Reshape, axis_of, moveaxis
 
 __all__ = [
@@ -219,6 +220,7 @@ def summable(x: Tensor, dtype: DTypeName | None) -> Tensor:
     return cast(x, dtype)
 
 
+@takes_dim
 def sum(
     x: Tensor,
     axis: Axes | None = None,
@@ -229,6 +231,7 @@ def sum(
     return _reduce(Sum, summable(x, dtype), axis, keepdim)
 
 
+@takes_dim
 def mean(
     x: Tensor,
     axis: Axes | None = None,
@@ -243,6 +246,7 @@ def mean(
     return cast(result, x.dtype) if x.dtype.is_float else result
 
 
+@takes_dim
 def prod(
     x: Tensor,
     axis: Axes | None = None,
@@ -267,10 +271,12 @@ def count_nonzero(
     return sum(cast(x, boolean), axis, keepdim=keepdim)
 
 
+@takes_dim
 def any(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
     return count_nonzero(x, axis, keepdim) > 0
 
 
+@takes_dim
 def all(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
     return count_nonzero(x.logical_not(), axis, keepdim) == 0
 
@@ -279,11 +285,13 @@ amax, amin = max, min
 
 
 @rounds_once
+@takes_dim
 def logsumexp(
     x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None
 ) -> Tensor:
     axes = reduced_axes(x, axis)
-    shift = Max(axes)(x.detach())
+    is_empty = identical(reduced_count(x, axis), 0)
+    shift = (Sum if is_empty else Max)(axes)(x.detach())
     shift = where(shift.isfinite(), shift, 0)
     return _dropped(Sum(axes)((x - shift).exp()).log() + shift, axes, keepdim)
 
@@ -299,6 +307,7 @@ def _place(op: Argmax, x: Tensor, axis: DimLike | None, keepdim: bool, dtype: DT
     return places.unsqueeze(axis) if keepdim else places
 
 
+@takes_dim
 def argmax(
     x: Tensor,
     axis: DimLike | None = None,
@@ -309,6 +318,7 @@ def argmax(
     return _place(Argmax(), x, axis, keepdim, dtype)
 
 
+@takes_dim
 def argmin(
     x: Tensor,
     axis: DimLike | None = None,

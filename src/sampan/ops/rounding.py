@@ -126,7 +126,7 @@ def copysign(x: Tensor, y: Operand, name: Name = None) -> Tensor:
 
 def heaviside(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
     """0 where x is negative, y where it is zero, and 1 where it is positive."""
-    return where(x == 0, y, where(x > 0, 1, sign(x) * 0))
+    return where(x == 0, y, cast(x > 0, x.dtype))
 
 
 mod, floor_mod, sgn = remainder, remainder, sign
