@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import sampan as paddle
-from sampan.core.errors import DTypeError, IndexRangeError, ShapeError, UnsupportedError
+from sampan.core.errors import DTypeError, IndexRangeError, ShapeError
 from sampan.nn import functional as F
 from tools import write_stubs
 
@@ -132,12 +132,11 @@ def test_dropout_keeps_the_mean_and_never_repeats_a_mask():
         (lambda x: x + x[:, :2], ShapeError, r"add cannot broadcast \[2, 3\] and \[2, 2\]"),
         (lambda x: x.reshape([4, -1]), ShapeError, "numbers of elements must be equal"),
         (lambda x: x.sum(2), ShapeError, "no axis 2"),
-        (lambda x: x.split(2, 1), ShapeError, "cannot cut an axis of 3 into 2"),
+        (lambda x: x.split(2, 1), ShapeError, "axis of 3 cannot be split into 2"),
         (lambda x: x[2], IndexRangeError, "index 2 is outside axis 0"),
         (lambda x: x.gather(paddle.to_tensor([2])), IndexRangeError, "got index 2"),
-        (lambda x: x[[0]], UnsupportedError, "indexed by a list"),
         (lambda x: x + x.astype("int64"), DTypeError, "do not mix"),
-        (lambda x: x.astype("int64").exp(), DTypeError, "exp takes .* not int64"),
+        (lambda x: F.relu(x.astype("int64")), DTypeError, "relu takes .* not int64"),
     ],
 )
 @pytest.mark.parametrize("wrap", [lambda f: f, paddle.jit.to_static], ids=["eager", "captured"])

@@ -32,6 +32,7 @@ import sampan.ops.searching
 import sampan.ops.selecting
 import sampan.ops.slicing
 import sampan.ops.sorting
+import sampan.ops.special
 import sampan.ops.statistics
 import sampan.ops.subscripts
 import sampan.ops.trigonometry
@@ -162,6 +163,7 @@ class TensorMethods:
     diagonal = sampan.ops.rearranging.diagonal
     diagonal_scatter = sampan.ops.rearranging.diagonal_scatter
     diff = sampan.ops.scans.diff
+    digamma = sampan.ops.special.digamma
     dim = sampan.ops.inspection.dim
     dist = sampan.ops.lengths.dist
     div = sampan.ops.arithmetic.divide
@@ -175,6 +177,7 @@ class TensorMethods:
     equal_all = sampan.ops.logic.equal_all
     erf = sampan.ops.activations.erf
     erf_ = sampan.ops.activations.erf
+    erfinv = sampan.ops.special.erfinv
     exp = sampan.ops.activations.exp
     exp_ = sampan.ops.activations.exp
     expand = sampan.ops.views.expand
@@ -197,6 +200,7 @@ class TensorMethods:
     frac = sampan.ops.rounding.frac
     frac_ = sampan.ops.rounding.frac
     full_like = sampan.ops.creation.full_like
+    gammaln = sampan.ops.special.lgamma
     gather = sampan.ops.indexing.gather
     gather_nd = sampan.ops.selecting.gather_nd
     gradient = sampan.ops.inspection.gradient
@@ -207,6 +211,7 @@ class TensorMethods:
     histogram_bin_edges = sampan.ops.searching.histogram_bin_edges
     hsplit = sampan.ops.reshaping.hsplit
     hypot = sampan.ops.trigonometry.hypot
+    increment = sampan.ops.arithmetic.increment
     index_add = sampan.ops.scattering.index_add
     index_add_ = sampan.ops.scattering.index_add
     index_fill = sampan.ops.scattering.index_fill
@@ -236,6 +241,7 @@ class TensorMethods:
     less = sampan.ops.logic.less_than
     less_equal = sampan.ops.logic.less_equal
     less_than = sampan.ops.logic.less_than
+    lgamma = sampan.ops.special.lgamma
     log = sampan.ops.activations.log
     log10 = sampan.ops.exponentials.log10
     log10_ = sampan.ops.exponentials.log10
