@@ -12,16 +12,16 @@ from sampan.formats.operators.declaration import declare, direct
 
 _SHAPE = "ShapeTensor|ShapeTensorList|shape:sizes"
 
-direct("linspace", "Start:number, Stop:number, Num:int; dtype:dtype")
-direct("zeros", "; shape:sizes, dtype:dtype")
-direct("ones", "; shape:sizes, dtype:dtype")
-direct("zeros_like fill_zeros_like fill_zeros_like2 empty_like", "X; dtype:dtype")
-direct("ones_like", "X; dtype:dtype")
-direct("numel size", "Input")
-direct("randperm", "; n, dtype:dtype")
-direct("is_empty")
-direct("bernoulli")
-direct("multinomial", "X, num_samples:int; replacement")
+direct(ops.linspace, "linspace", "Start:number, Stop:number, Num:int; dtype:dtype")
+direct(ops.zeros, "zeros", "; shape:sizes, dtype:dtype")
+direct(ops.ones, "ones", "; shape:sizes, dtype:dtype")
+direct(ops.zeros_like, "zeros_like fill_zeros_like fill_zeros_like2 empty_like", "X; dtype:dtype")
+direct(ops.ones_like, "ones_like", "X; dtype:dtype")
+direct(ops.numel, "numel size", "Input")
+direct(ops.randperm, "randperm", "; n, dtype:dtype")
+direct(ops.is_empty, "is_empty")
+direct(ops.bernoulli, "bernoulli")
+direct(ops.multinomial, "multinomial", "X, num_samples:int; replacement")
 
 
 @declare("assign share_data memcpy memcpy_d2h memcpy_h2d shadow_feed assign_array", "X")

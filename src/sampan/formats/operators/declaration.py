@@ -10,14 +10,12 @@ colon one of the `FORMS`. The entries before the semicolon are PIR's operands, i
 """
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from sampan.core.errors import ModelError, UnsupportedError
-from sampan.core.public import import_all
 from sampan.core.size import identical
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.hints import is_hint
@@ -55,16 +53,9 @@ def declare(names: str, signature: str = "X") -> Callable[[Function], Function]:
     return register
 
 
-def direct(names: str, signature: str = "X") -> None:
-    """Declare an operator that is sampan's public function of the first name, as it stands."""
-    rule(names)(_Declaration(signature, names.split()[0].removeprefix("pd_op.")))
-
-
-@cache
-def public_functions() -> dict[str, Callable[..., Any]]:
-    import_all("sampan.ops")
-    modules = [x for name, x in list(sys.modules.items()) if name.startswith("sampan.ops.")]
-    return {name: getattr(x, name) for x in modules for name in getattr(x, "__all__", ())}
+def direct(function: Callable[..., Any], names: str, signature: str = "X") -> None:
+    """Declare an operator that is one of sampan's functions as it stands."""
+    declare(names, signature)(function)
 
 
 def edited_variable(operator: Operator) -> list[str]:
@@ -99,11 +90,7 @@ def _resolved(value: Any, values: Values) -> Any:
 @dataclass
 class _Declaration:
     signature: str
-    target: Callable[..., Any] | str
-
-    @cached_property
-    def function(self) -> Callable[..., Any]:
-        return public_functions()[self.target] if isinstance(self.target, str) else self.target
+    function: Callable[..., Any]
 
     @cached_property
     def entries(self) -> list[tuple[_Entry, Any]]:

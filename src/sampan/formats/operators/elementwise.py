@@ -2,58 +2,65 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from sampan import ops
 from sampan.core.dtype import DType
 from sampan.core.tensor import Tensor
-from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
-from sampan.ops import activations
+from sampan.formats.operators.declaration import declare, direct, unhonoured
+from sampan.ops import activations, rectifiers
 from sampan.ops import dropout as dropping
 
+Binary = Callable[[Tensor, Tensor], Tensor]
+
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp expm1 floor log
-    log10 log1p log2 logical_not reciprocal relu rsqrt sigmoid sign silu sin sinh softsign sqrt
-    square tan tanh trunc"""
+    log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"""
 for name in _UNARY.split():
-    direct(name)
+    direct(getattr(ops, name), name)
 for name in ("isfinite", "isinf", "isnan"):
-    direct(f"{name} {name}_v2")
-direct("log_sigmoid logsigmoid")
-direct("tanhshrink tanh_shrink")
-direct("round", "X; decimals")
-direct("logit", "X; eps")
-direct("gelu", "X; approximate")
-direct("leaky_relu", "X; alpha|negative_slope")
-direct("elu", "X; alpha")
-direct("celu", "X; alpha")
-direct("selu", "X; scale, alpha")
-direct("softplus", "X; beta, threshold")
-direct("softshrink", "X; lambda|threshold")
-direct("hardshrink hard_shrink", "X; threshold")
-direct("hardsigmoid hard_sigmoid", "X; slope, offset")
-direct("hardtanh brelu", "X; t_min, t_max")
-direct("thresholded_relu", "X; threshold, value")
-direct("maxout", "X; groups, axis")
-direct("stanh", "X; scale_a, scale_b")
-direct("atan2", "X1, X2")
-direct("lerp", "X, Y, Weight")
-direct("where", "Condition, X, Y")
-direct("masked_fill", "X, Mask, Value")
-direct("equal_all", "X, Y")
-direct("isclose", "Input, Other, Rtol|rtol:float, Atol|atol:float; equal_nan")
-direct("allclose", "Input, Other, Rtol|rtol:float, Atol|atol:float; equal_nan")
-direct("pow", "X; FactorTensor|factor|y:number")
+    direct(getattr(ops, name), f"{name} {name}_v2")
+direct(activations.relu, "relu")
+direct(rectifiers.silu, "silu")
+direct(rectifiers.softsign, "softsign")
+direct(ops.copysign, "copysign", "x, y -> out")
+direct(ops.bitwise_left_shift, "bitwise_left_shift", "x, y; is_arithmetic -> out")
+direct(ops.bitwise_right_shift, "bitwise_right_shift", "x, y; is_arithmetic -> out")
+direct(rectifiers.log_sigmoid, "logsigmoid")
+direct(rectifiers.tanhshrink, "tanh_shrink")
+direct(ops.round, "round", "X; decimals")
+direct(ops.logit, "logit", "X; eps")
+direct(activations.gelu, "gelu", "X; approximate")
+direct(rectifiers.leaky_relu, "leaky_relu", "X; alpha|negative_slope")
+direct(rectifiers.elu, "elu", "X; alpha")
+direct(rectifiers.celu, "celu", "X; alpha")
+direct(rectifiers.selu, "selu", "X; scale, alpha")
+direct(rectifiers.softplus, "softplus", "X; beta, threshold")
+direct(rectifiers.softshrink, "softshrink", "X; lambda|threshold")
+direct(rectifiers.hardshrink, "hardshrink hard_shrink", "X; threshold")
+direct(rectifiers.hardsigmoid, "hardsigmoid hard_sigmoid", "X; slope, offset")
+direct(rectifiers.hardtanh, "hardtanh brelu", "X; t_min, t_max")
+direct(rectifiers.thresholded_relu, "thresholded_relu", "X; threshold, value")
+direct(rectifiers.maxout, "maxout", "X; groups, axis")
+direct(ops.stanh, "stanh", "X; scale_a, scale_b")
+direct(ops.atan2, "atan2", "X1, X2")
+direct(ops.lerp, "lerp", "X, Y, Weight")
+direct(ops.where, "where", "Condition, X, Y")
+direct(ops.masked_fill, "masked_fill", "X, Mask, Value")
+direct(ops.equal_all, "equal_all", "X, Y")
+direct(ops.isclose, "isclose", "Input, Other, Rtol|rtol:float, Atol|atol:float; equal_nan")
+direct(ops.allclose, "allclose", "Input, Other, Rtol|rtol:float, Atol|atol:float; equal_nan")
+direct(ops.pow, "pow", "X; FactorTensor|factor|y:number")
 
 
-def _aligned(name: str) -> Callable[[Tensor, Tensor, int], Tensor]:
+def _aligned(function: Binary) -> Callable[[Tensor, Tensor, int], Tensor]:
     """Unless `axis` is -1, the first axis of the operand with fewer is the other's `axis`."""
 
-    def apply(x: Tensor, y: Tensor, axis: int = -1) -> Any:
+    def apply(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
         if axis != -1 and x.ndim > y.ndim:
             y = _placed(y, axis, x.ndim)
         elif axis != -1 and x.ndim < y.ndim:
             x = _placed(x, axis, y.ndim)
-        return public_functions()[name](x, y)
+        return function(x, y)
 
     return apply
 
@@ -68,17 +75,15 @@ _BINARY = """add elementwise_add, subtract elementwise_sub, multiply elementwise
     equal, not_equal, less_than, less_equal, greater_than, greater_equal, logical_and, logical_or,
     logical_xor, bitwise_and, bitwise_or, bitwise_xor"""
 for name in _BINARY.split(","):
-    declare(name, "X, Y; axis")(_aligned(name.split()[0]))
-declare("elementwise_pow", "X, Y; axis")(_aligned("pow"))
+    direct(_aligned(getattr(ops, name.split()[0])), name, "X, Y; axis")
+direct(_aligned(ops.pow), "elementwise_pow", "X, Y; axis")
 
 
 @declare("divide elementwise_div", "X, Y; axis")
 def divide(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
     """The operator keeps integers, and drops the fraction. Python's `/` casts them first."""
-    if x.dtype.is_float or y.dtype.is_float:
-        return _aligned("divide")(x, y, axis)
-    signs = _aligned("multiply")(x.sign(), y.sign(), axis)
-    return _aligned("floor_divide")(x.abs(), y.abs(), axis) * signs
+    rounding = None if x.dtype.is_float or y.dtype.is_float else "trunc"
+    return _aligned(partial(ops.divide, rounding_mode=rounding))(x, y, axis)
 
 
 @declare("scale", "X, ScaleTensor|scale:number; bias, bias_after_scale")
@@ -113,33 +118,33 @@ def clip(x: Tensor, low: float | Tensor, high: float | Tensor) -> Tensor:
 
 @declare("relu6", "X; threshold")
 def relu6(x: Tensor, threshold: float = 6) -> Tensor:
-    return activations.relu6(x) if threshold == 6 else ops.clip(x, 0, threshold)
+    return rectifiers.relu6(x) if threshold == 6 else ops.clip(x, 0, threshold)
 
 
 @declare("hardswish hard_swish", "X; threshold, scale, offset")
 def hardswish(x: Tensor, threshold: float = 6, divisor: float = 6, offset: float = 3) -> Tensor:
     if (threshold, divisor, offset) == (6, 6, 3):
-        return activations.hardswish(x)
+        return rectifiers.hardswish(x)
     return x * ops.clip(x + offset, 0, threshold) / divisor
 
 
 @declare("swish", "X; beta")
 def swish(x: Tensor, beta: float = 1) -> Tensor:
-    return activations.silu(x) if beta == 1 else x * ops.sigmoid(beta * x)
+    return rectifiers.silu(x) if beta == 1 else x * ops.sigmoid(beta * x)
 
 
 @declare("mish", "X; threshold|lambda")
 def mish(x: Tensor, threshold: float = 20) -> Tensor:
     if threshold == 20:
-        return activations.mish(x)
-    return x * ops.tanh(activations.softplus(x, threshold=threshold))
+        return rectifiers.mish(x)
+    return x * ops.tanh(rectifiers.softplus(x, threshold=threshold))
 
 
 @declare("prelu", "X, Alpha; mode, data_format")
 def prelu(x: Tensor, slope: Tensor, mode: str = "all", layout: str = "NCHW") -> Tensor:
     if mode == "element":
         return ops.where(x > 0, x, x * slope.reshape(x.shape[1:]))
-    return activations.prelu(x, slope.flatten(), layout)
+    return rectifiers.prelu(x, slope.flatten(), layout)
 
 
 @declare(

@@ -4,17 +4,18 @@ from typing import Any
 
 from sampan.core.size import Dim
 from sampan.core.tensor import Tensor
-from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
-from sampan.ops import borders, resampling
+from sampan.formats.operators.declaration import declare, direct, unhonoured
+from sampan.ops import borders, convolution, pooling, resampling
 
 _WINDOW = "strides, paddings, padding_algorithm"
 _FILTER = f"{_WINDOW}, dilations, groups, data_format"
 
-direct("pixel_shuffle", "X; upscale_factor, data_format")
-direct("pixel_unshuffle", "X; downscale_factor, data_format")
-direct("channel_shuffle shuffle_channel", "X; groups|group, data_format")
-direct("unfold", "X; kernel_sizes, strides, paddings, dilations -> Y")
-direct("grid_sample grid_sampler", "X, Grid; mode, padding_mode, align_corners -> Output")
+direct(resampling.pixel_shuffle, "pixel_shuffle", "X; upscale_factor, data_format")
+direct(resampling.pixel_unshuffle, "pixel_unshuffle", "X; downscale_factor, data_format")
+direct(
+    resampling.channel_shuffle, "channel_shuffle shuffle_channel", "X; groups|group, data_format"
+)
+direct(resampling.unfold, "unfold", "X; kernel_sizes, strides, paddings, dilations -> Y")
 
 
 def _layout(written: str | None, x: Tensor) -> str:
@@ -28,7 +29,7 @@ def _padding(sizes: list[int], algorithm: str | None) -> str | list[int]:
 
 @declare("conv2d depthwise_conv2d conv3d", f"Input, Filter; {_FILTER}, Bias -> Output")
 @declare("depthwise_conv2d_bias depthwise_conv3d_bias", f"Input, Filter; {_FILTER}, 2")
-def convolution(
+def convolve(
     x: Tensor,
     weight: Tensor,
     strides: list[int],
@@ -39,8 +40,8 @@ def convolution(
     layout: str | None,
     bias: Tensor | None,
 ) -> Any:
-    convolve, padding = public_functions()[f"conv{x.ndim - 2}d"], _padding(paddings, algorithm)
-    return convolve(x, weight, bias, strides, padding, dilations, groups, _layout(layout, x))
+    function, padding = getattr(convolution, f"conv{x.ndim - 2}d"), _padding(paddings, algorithm)
+    return function(x, weight, bias, strides, padding, dilations, groups, _layout(layout, x))
 
 
 @declare(
@@ -59,7 +60,7 @@ def transposed_convolution(
     groups: int,
     layout: str | None,
 ) -> Any:
-    return public_functions()[f"conv{x.ndim - 2}d_transpose"](
+    return getattr(convolution, f"conv{x.ndim - 2}d_transpose")(
         x,
         weight,
         stride=strides,
@@ -94,14 +95,14 @@ def pool(
         raise unhonoured(f"pooling_type={kind!r}")
     name, layout = f"{kind}_pool{x.ndim - 2}d", _layout(layout, x)
     if is_global or is_adaptive:
-        adapt = public_functions()[f"adaptive_{name}"]
+        adapt = getattr(pooling, f"adaptive_{name}")
         size = 1 if is_global else window
         if layout.endswith("C"):
             return adapt(x.moveaxis(-1, 1), size).moveaxis(1, -1)
         return adapt(x, size)
     options = {"exclusive": is_exclusive} if kind == "avg" else {}
     padding = _padding(paddings, algorithm)
-    return public_functions()[name](
+    return getattr(pooling, name)(
         x, window, strides, padding, ceil_mode=rounds_up, data_format=layout, **options
     )
 
@@ -121,9 +122,9 @@ def pool_with_positions(
 ) -> tuple[Tensor, ...]:
     name = f"max_pool{x.ndim - 2}d"
     if is_global or is_adaptive:
-        adapt = public_functions()[f"adaptive_{name}"]
+        adapt = getattr(pooling, f"adaptive_{name}")
         return tuple(adapt(x, 1 if is_global else window, return_mask=True))
-    largest = public_functions()[name]
+    largest = getattr(pooling, name)
     return tuple(largest(x, window, strides, paddings, return_mask=True, ceil_mode=rounds_up))
 
 

@@ -17,17 +17,17 @@ _RANGES = f"{_STARTS}, EndsTensor|EndsTensorList|ends:sizes"
 _STEPS = "StridesTensor|StridesTensorList|StepsTensorList|strides|steps:ints"
 _NO_END = 10**9  # Exporters write this or more for a bound that was left out.
 
-direct("gather", "X, Index, Axis|axis:int")
-direct("gather_nd", "X, Index")
-direct("index_select", "X, Index; dim|axis")
-direct("index_sample", "X, Index")
-direct("index_put", "x, indices:tensors, value; accumulate -> out")
-direct("masked_select", "X, Mask -> Y")
-direct("nonzero where_index", "Condition")
-direct("scatter", "X, Ids, Updates; overwrite")
-direct("scatter_nd_add", "X, Index, Updates")
-direct("searchsorted", "SortedSequence, Values; out_int32, right")
-direct("bincount", "X, Weights, minlength:int")
+direct(ops.gather, "gather", "X, Index, Axis|axis:int")
+direct(ops.gather_nd, "gather_nd", "X, Index")
+direct(ops.index_select, "index_select", "X, Index; dim|axis")
+direct(ops.index_sample, "index_sample", "X, Index")
+direct(ops.index_put, "index_put", "x, indices:tensors, value; accumulate -> out")
+direct(ops.masked_select, "masked_select", "X, Mask -> Y")
+direct(ops.nonzero, "nonzero where_index", "Condition")
+direct(ops.scatter, "scatter", "X, Ids, Updates; overwrite")
+direct(ops.scatter_nd_add, "scatter_nd_add", "X, Index, Updates")
+direct(ops.searchsorted, "searchsorted", "SortedSequence, Values; out_int32, right")
+direct(ops.bincount, "bincount", "X, Weights, minlength:int")
 
 
 def _key(

@@ -5,12 +5,12 @@ from sampan.core.dtype import DType, float32, int32
 from sampan.core.size import Dim
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, direct
-from sampan.ops import binary_losses, normalisation, one_hot
+from sampan.ops import binary_losses, class_losses, labels, losses, normalisation, one_hot
 
-direct("log_loss", "Predicted, Labels; epsilon -> Loss")
-direct("label_smooth", "X, PriorDist; epsilon")
-direct("kl_div kldiv_loss", "X, Target; reduction, log_target -> Loss")
-direct("nll_loss", "X, Label, Weight; ignore_index, reduction")
+direct(losses.log_loss, "log_loss", "Predicted, Labels; epsilon -> Loss")
+direct(labels.label_smooth, "label_smooth", "X, PriorDist; epsilon")
+direct(losses.kl_div, "kldiv_loss", "X, Target; reduction, log_target -> Loss")
+direct(class_losses.nll_loss, "nll_loss", "X, Label, Weight; ignore_index, reduction")
 
 
 @declare("pd_op.one_hot one_hot_v2", "X, depth_tensor|depth:size; dtype:dtype")

@@ -6,8 +6,8 @@ from sampan.ops import channel_norms, normalisation
 
 _LAYOUT = "data_layout|data_format"
 
-direct("softmax", "X; axis")
-direct("log_softmax", "X; axis")
+direct(normalisation.softmax, "softmax", "X; axis")
+direct(normalisation.log_softmax, "log_softmax", "X; axis")
 
 
 def _layout(written: str, x: Tensor) -> str:

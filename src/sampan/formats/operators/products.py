@@ -3,17 +3,17 @@
 from sampan import ops
 from sampan.core.size import product
 from sampan.core.tensor import Tensor
-from sampan.formats.operators.declaration import declare, direct, public_functions, unhonoured
+from sampan.formats.operators.declaration import declare, direct
 from sampan.formats.operators.elementwise import scale
-from sampan.ops import dense
+from sampan.ops import dense, scaling
 
-direct("bmm", "X, Y")
-direct("dot", "X, Y")
-direct("mv", "X, Vec")
-direct("kron", "X, Y")
-direct("addmm", "Input, X, Y; Beta|beta, Alpha|alpha")
-direct("trace", "Input; offset, axis1, axis2")
-direct("bilinear bilinear_tensor_product", "X, Y, Weight, Bias")
+direct(ops.bmm, "bmm", "X, Y")
+direct(ops.dot, "dot", "X, Y")
+direct(ops.mv, "mv", "X, Vec")
+direct(ops.kron, "kron", "X, Y")
+direct(ops.addmm, "addmm", "Input, X, Y; Beta|beta, Alpha|alpha")
+direct(ops.trace, "trace", "Input; offset, axis1, axis2")
+direct(dense.bilinear, "bilinear bilinear_tensor_product", "X, Y, Weight, Bias")
 
 
 @declare(
@@ -48,11 +48,9 @@ def fully_connected(
     activation: str = "",
     is_padded: bool = False,
 ) -> Tensor:
-    if activation not in ("", "relu", "gelu", "sigmoid", "tanh"):
-        raise unhonoured(f"activation_type={activation!r}")
     weight = weight[:-4, :-4] if is_padded else weight
     result = dense.linear(x.flatten(cut), weight, None if bias is None else bias.flatten())
-    return public_functions()[activation](result) if activation else result
+    return scaling.activated(result, activation or None)
 
 
 @declare("einsum", "Operands:tensors; equation")

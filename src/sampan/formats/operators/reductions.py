@@ -7,11 +7,11 @@ from typing import Any
 from sampan import ops
 from sampan.core.dtype import DType, int64
 from sampan.core.tensor import Tensor
-from sampan.formats.operators.declaration import declare, direct, public_functions
+from sampan.formats.operators.declaration import declare, direct
 
 _AXES = "X, AxisTensor|AxisTensorList|dim|axis:ints; keep_dim|keepdim, reduce_all"
 
-direct("add_n sum", "X:tensors")
+direct(ops.add_n, "add_n sum", "X:tensors")
 
 
 def _reduction(name: str) -> Callable[..., Tensor]:
@@ -24,7 +24,7 @@ def _reduction(name: str) -> Callable[..., Tensor]:
     ) -> Any:
         reduced = None if is_whole or not axes else axes
         given = x.astype(dtype) if dtype else x
-        result = public_functions()[name](given, axis=reduced, keepdim=keeps)
+        result = getattr(ops, name)(given, axis=reduced, keepdim=keeps)
         return result.astype(dtype) if dtype else result
 
     return reduce
@@ -79,7 +79,7 @@ def _position(name: str) -> Callable[..., Tensor]:
     def find(
         x: Tensor, axis: int, keeps: bool = False, is_flat: bool = False, dtype: DType = int64
     ) -> Any:
-        return public_functions()[name](x, None if is_flat else axis, keeps, dtype)
+        return getattr(ops, name)(x, None if is_flat else axis, keeps, dtype)
 
     return find
 
@@ -103,7 +103,7 @@ def _scan(name: str, neutral: float) -> Callable[..., Tensor]:
         if excludes:
             rows = x.moveaxis(axis, 0)
             x = ops.concat([ops.full_like(rows[:1], neutral), rows[:-1]]).moveaxis(0, axis)
-        result = public_functions()[name](x, axis).astype(x.dtype)
+        result = getattr(ops, name)(x, axis).astype(x.dtype)
         return result.flip(axis) if reverses else result
 
     return scan

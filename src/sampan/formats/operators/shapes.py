@@ -7,26 +7,25 @@ from sampan.core.size import Dim, product
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, direct
 
-direct("reshape reshape2", "X, ShapeTensor|Shape|shape:sizes")
-direct("transpose transpose2", "X; axis|perm")
-direct("pd_op.flatten flatten_contiguous_range", "X; start_axis, stop_axis")
-direct("pd_op.expand expand_v2", "X, Shape|expand_shapes_tensor|shape:sizes")
-direct("tile", "X, RepeatTimes|repeat_times_tensor|repeat_times:sizes")
-direct("concat", "X:tensors, AxisTensor|axis:int")
-direct("stack", "X:tensors; axis -> Y")
-direct("unbind", "X; axis -> Out*")
-direct("flip", "X; axis")
-direct("tril", "X; diagonal")
-direct("triu", "X; diagonal")
-direct("diag diag_v2", "X; offset, padding_value")
-direct("diagonal", "Input; offset, axis1, axis2")
-direct("diag_embed", "Input; offset, dim1, dim2")
-direct("broadcast_tensors", "X:tensors -> Out*")
-declare("expand", "X; ExpandTimes|expand_times_tensor|expand_times:sizes")(
-    lambda x, times: ops.tile(x, times)
-)
-declare("reverse", "X, axis:ints")(lambda x, axes: ops.flip(x, axes))
-declare("meshgrid", "X:tensors -> Out*")(lambda axes: list(ops.meshgrid(*axes)))
+direct(ops.reshape, "reshape reshape2", "X, ShapeTensor|Shape|shape:sizes")
+direct(ops.transpose, "transpose transpose2", "X; axis|perm")
+direct(ops.flatten, "pd_op.flatten flatten_contiguous_range", "X; start_axis, stop_axis")
+direct(ops.expand, "pd_op.expand expand_v2", "X, Shape|expand_shapes_tensor|shape:sizes")
+direct(ops.tile, "tile", "X, RepeatTimes|repeat_times_tensor|repeat_times:sizes")
+direct(ops.concat, "concat", "X:tensors, AxisTensor|axis:int")
+direct(ops.stack, "stack", "X:tensors; axis -> Y")
+direct(ops.unbind, "unbind", "X; axis -> Out*")
+direct(ops.flip, "flip", "X; axis")
+direct(ops.tril, "tril", "X; diagonal")
+direct(ops.triu, "triu", "X; diagonal")
+direct(ops.diag, "diag diag_v2", "X; offset, padding_value")
+direct(ops.diagonal, "diagonal", "Input; offset, axis1, axis2")
+direct(ops.diag_embed, "diag_embed", "Input; offset, dim1, dim2")
+direct(ops.broadcast_tensors, "broadcast_tensors", "X:tensors -> Out*")
+direct(ops.tile, "expand", "X; ExpandTimes|expand_times_tensor|expand_times:sizes")
+direct(ops.flip, "reverse", "X, axis:ints")
+direct(ops.unsqueeze, "unsqueeze unsqueeze2", "X, AxesTensorList|AxesTensor|axes:ints")
+direct(lambda axes: list(ops.meshgrid(*axes)), "meshgrid", "X:tensors -> Out*")
 
 
 @declare("flatten flatten2", "X; axis")
@@ -37,11 +36,6 @@ def as_matrix(x: Tensor, axis: int = 1) -> Tensor:
 @declare("squeeze squeeze2", "X, axes:ints")
 def squeeze(x: Tensor, axes: list[int] | None) -> Tensor:
     return ops.squeeze(x, axes or None)
-
-
-@declare("unsqueeze unsqueeze2", "X, AxesTensorList|AxesTensor|axes:ints")
-def unsqueeze(x: Tensor, axes: list[int]) -> Tensor:
-    return ops.unsqueeze(x, axes)
 
 
 @declare("expand_as expand_as_v2", "X, Y; target_shape")
