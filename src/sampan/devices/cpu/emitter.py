@@ -1,4 +1,4 @@
-"""The kernel language's memory and loops, in LLVM IR.
+"""The kernel language's arguments and loops, in LLVM IR.
 
 A kernel becomes `kernel(int64* words, void** arrays, int64* error, int64 threads, int64 task)`.
 It does one task of its parallel loop; given a task of -1, it only returns how many there are.
@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 
 from sampan.core.dtype import DType, int64
+from sampan.devices.cpu.access import VectorMemory
 from sampan.devices.cpu.compiler import ENTRY
 from sampan.devices.cpu.isa import Isa
 from sampan.devices.cpu.vectors import (
@@ -20,9 +21,7 @@ from sampan.devices.cpu.vectors import (
     POINTER,
     WORD,
     Ramp,
-    VectorArithmetic,
     call,
-    mangled,
     scalar_type,
     varies,
 )
@@ -36,28 +35,19 @@ KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
 ELEMENTS_IN_TASK = 16384
 # Partial sums in a reduction. More than one AVX2 register's worth hides the adder's latency.
 REDUCTION_LANES = 16
-# 100 ns of latency at 20 GB/s. The hardware prefetcher stops at the end of each page.
-BYTES_AHEAD = 2048
 
 
-class LlvmEmitter(VectorArithmetic):
+class LlvmEmitter(VectorMemory):
     def __init__(self, isa: Isa, lanes: int | None = None) -> None:
         self.isa, self.default_width = isa, lanes or isa.lanes
-        self.constants: list[Handle] = []
         self.converts_float16 = "+f16c" in isa.features
-        self.module = ir.Module()
+        super().__init__()
         function = ir.Function(self.module, KERNEL, ENTRY)
         self.words, self.arrays, self.error, self.threads, self.task = function.args
         self.entry = ir.IRBuilder(function.append_basic_block())
         self.first_block = function.append_basic_block()
         self.builder = ir.IRBuilder(self.first_block)
         self.width = 0
-        self.reads_ahead = self.has_streamed = False
-        self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
-        # Loads that are not valid read this instead. It is as wide as the widest vector.
-        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 16), "zeros")
-        self.zeros.linkage, self.zeros.global_constant = "private", True
-        self.zeros.initializer = ir.Constant(self.zeros.value_type, None)
 
     def finish(self) -> str:
         self.entry.branch(self.first_block)
@@ -72,83 +62,6 @@ class LlvmEmitter(VectorArithmetic):
     def memory(self, array: Handle, byte_offset: Handle) -> Handle:
         start = self.builder.load(self._address(self.arrays, WORD, array), typ=POINTER)
         return self._address(start, BYTE, byte_offset)
-
-    def unchanging(self, memory: Handle) -> None:
-        self.constants.append(memory)
-
-    def local(self, dtype: DType, count: int) -> Handle:
-        memory = self.entry.alloca(scalar_type(dtype), count)
-        memory.align, memory.type = 64, POINTER
-        return memory
-
-    def load(self, memory: Handle, dtype: DType, offset: Handle, valid: Handle | None) -> Handle:
-        builder, element, mask = self.builder, scalar_type(dtype), self.mask
-        if valid is not None and varies(valid):
-            offset = offset if varies(offset) else self.spread(offset)
-            mask, valid = valid if mask is None else builder.and_(mask, valid), None
-        if varies(offset) and not isinstance(offset, Ramp):
-            mask = self.spread(BIT(1)) if mask is None else mask
-            mask = mask if valid is None else builder.and_(mask, self.spread(valid))
-            return self._masked("gather", self._scattered(memory, dtype, offset), dtype, mask)
-        address = self._address(memory, element, offset.start if varies(offset) else offset)
-        if valid is not None:
-            address = builder.select(valid, address, builder.bitcast(self.zeros, POINTER))
-        if varies(offset) and mask is not None:
-            return self._masked("load", address, dtype, mask)
-        kind = ir.VectorType(element, self.width) if varies(offset) else element
-        if varies(offset) and self.reads_ahead:
-            self.prefetch(address, WORD(BYTES_AHEAD))
-        value = builder.load(address, typ=kind, align=dtype.bytes)
-        if not varies(offset) and any(memory is each for each in self.constants):
-            value.set_metadata("invariant.load", self.module.add_metadata([]))  # It leaves loops.
-        return value
-
-    def store(
-        self, memory: Handle, dtype: DType, offset: Handle, value: Handle, streams: Handle | None
-    ) -> None:
-        if varies(offset) and not isinstance(offset, Ramp):
-            mask = self.spread(BIT(1)) if self.mask is None else self.mask
-            addresses = self._scattered(memory, dtype, offset)
-            self._masked("scatter", addresses, dtype, mask, self.spread(value))
-            return
-        address = self._address(
-            memory, scalar_type(dtype), offset.start if varies(offset) else offset
-        )
-        if not varies(offset):  # An axis of one element, which only the first lane is in.
-            value = (
-                self.builder.extract_element(self.spread(value), INT(0)) if varies(value) else value
-            )
-            self.builder.store(value, address, align=dtype.bytes)
-        elif self.mask is not None:
-            self._masked("store", address, dtype, self.mask, self.spread(value))
-        elif streams is None:
-            self.builder.store(self.spread(value), address, align=dtype.bytes)
-        else:
-            self._stream(address, dtype, self.spread(value), streams)
-
-    def _stream(self, address: Any, dtype: DType, vector: Any, wanted: Any) -> None:
-        """A store that does not first fetch its line, which only an aligned one can be."""
-        builder, size = self.builder, min(self.width * dtype.bytes, 64)
-        aligned = Value(builder.ptrtoint(address, WORD), int64) & size - 1 == 0
-        with builder.if_else(builder.and_(wanted, aligned.handle)) as (direct, cached):
-            with direct:
-                store = builder.store(vector, address, align=size)
-                store.set_metadata("nontemporal", self.module.add_metadata([INT(1)]))
-            with cached:
-                builder.store(vector, address, align=dtype.bytes)
-        self.has_streamed = True
-
-    @contextmanager
-    def reading_ahead(self) -> Iterator[None]:
-        self.reads_ahead = True
-        yield
-        self.reads_ahead = False
-
-    def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
-        if varies(byte_offset):  # The first lane stands for all.
-            byte_offset = self.builder.extract_element(self.spread(byte_offset), INT(0))
-        arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]  # To L2.
-        call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     def transposed(self, rows: Sequence[Value]) -> list[Value]:
         """A square of vectors, transposed in registers by swapping ever smaller blocks."""
@@ -275,23 +188,6 @@ class LlvmEmitter(VectorArithmetic):
             with builder.if_then(builder.extract_value(claim, 1)):
                 for place, number in enumerate((value, limit), 1):
                     builder.store(number, self._address(self.error, WORD, WORD(place)))
-
-    def _address(self, memory: Any, element: Any, offset: Any) -> Any:
-        return self.builder.gep(memory, [offset], source_etype=element)
-
-    def _scattered(self, memory: Any, dtype: DType, offsets: Any) -> Any:
-        builder = self.builder
-        start = self.spread(builder.ptrtoint(memory, WORD))
-        addresses = builder.add(start, builder.mul(offsets, self.spread(WORD(dtype.bytes))))
-        return builder.inttoptr(addresses, ir.VectorType(POINTER, self.width))
-
-    def _masked(self, name: str, address: Any, dtype: DType, mask: Any, value: Any = None) -> Any:
-        kind = ir.VectorType(scalar_type(dtype), self.width)
-        name = f"llvm.masked.{name}.{mangled(kind)}.{mangled(address.type)}"
-        if value is None:
-            arguments = [address, INT(dtype.bytes), mask, ir.Constant(kind, None)]
-            return call(self.builder, name, kind, arguments)
-        return call(self.builder, name, ir.VoidType(), [value, address, INT(dtype.bytes), mask])
 
 
 def cpu_emitter() -> LlvmEmitter:

@@ -1,0 +1,135 @@
+"""Loads and stores in LLVM IR: of one element, of a run of them, or of scattered ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from sampan.core.dtype import DType, int64
+from sampan.devices.cpu.vectors import (
+    BIT,
+    BYTE,
+    INT,
+    POINTER,
+    WORD,
+    Ramp,
+    VectorArithmetic,
+    call,
+    mangled,
+    scalar_type,
+    varies,
+)
+from sampan.kernels.emitter import Handle
+from sampan.kernels.values import Value
+
+# 100 ns of latency at 20 GB/s. The hardware prefetcher stops at the end of each page.
+BYTES_AHEAD = 2048
+
+
+class VectorMemory(VectorArithmetic):
+    entry: Any  # The builder of the function's first block, where the stack is laid out.
+
+    def __init__(self) -> None:
+        self.module = ir.Module()
+        self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
+        # Loads that are not valid read this instead. It is as wide as the widest vector.
+        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 16), "zeros")
+        self.zeros.linkage, self.zeros.global_constant = "private", True
+        self.zeros.initializer = ir.Constant(self.zeros.value_type, None)
+        self.constants: list[Handle] = []
+        self.reads_ahead = self.has_streamed = False
+
+    def unchanging(self, memory: Handle) -> None:
+        self.constants.append(memory)
+
+    def local(self, dtype: DType, count: int) -> Handle:
+        memory = self.entry.alloca(scalar_type(dtype), count)
+        memory.align, memory.type = 64, POINTER
+        return memory
+
+    def load(self, memory: Handle, dtype: DType, offset: Handle, valid: Handle | None) -> Handle:
+        builder, element, mask = self.builder, scalar_type(dtype), self.mask
+        if valid is not None and varies(valid):
+            offset = offset if varies(offset) else self.spread(offset)
+            mask, valid = valid if mask is None else builder.and_(mask, valid), None
+        if varies(offset) and not isinstance(offset, Ramp):
+            mask = self.spread(BIT(1)) if mask is None else mask
+            mask = mask if valid is None else builder.and_(mask, self.spread(valid))
+            return self._masked("gather", self._scattered(memory, dtype, offset), dtype, mask)
+        address = self._address(memory, element, offset.start if varies(offset) else offset)
+        if valid is not None:
+            address = builder.select(valid, address, builder.bitcast(self.zeros, POINTER))
+        if varies(offset) and mask is not None:
+            return self._masked("load", address, dtype, mask)
+        kind = ir.VectorType(element, self.width) if varies(offset) else element
+        if varies(offset) and self.reads_ahead:
+            self.prefetch(address, WORD(BYTES_AHEAD))
+        value = builder.load(address, typ=kind, align=dtype.bytes)
+        if not varies(offset) and any(memory is each for each in self.constants):
+            value.set_metadata("invariant.load", self.module.add_metadata([]))  # It leaves loops.
+        return value
+
+    def store(
+        self, memory: Handle, dtype: DType, offset: Handle, value: Handle, streams: Handle | None
+    ) -> None:
+        if varies(offset) and not isinstance(offset, Ramp):
+            mask = self.spread(BIT(1)) if self.mask is None else self.mask
+            addresses = self._scattered(memory, dtype, offset)
+            self._masked("scatter", addresses, dtype, mask, self.spread(value))
+            return
+        address = self._address(
+            memory, scalar_type(dtype), offset.start if varies(offset) else offset
+        )
+        if not varies(offset):  # An axis of one element, which only the first lane is in.
+            value = (
+                self.builder.extract_element(self.spread(value), INT(0)) if varies(value) else value
+            )
+            self.builder.store(value, address, align=dtype.bytes)
+        elif self.mask is not None:
+            self._masked("store", address, dtype, self.mask, self.spread(value))
+        elif streams is None:
+            self.builder.store(self.spread(value), address, align=dtype.bytes)
+        else:
+            self._stream(address, dtype, self.spread(value), streams)
+
+    def _stream(self, address: Any, dtype: DType, vector: Any, wanted: Any) -> None:
+        """A store that does not first fetch its line, which only an aligned one can be."""
+        builder, size = self.builder, min(self.width * dtype.bytes, 64)
+        aligned = Value(builder.ptrtoint(address, WORD), int64) & size - 1 == 0
+        with builder.if_else(builder.and_(wanted, aligned.handle)) as (direct, cached):
+            with direct:
+                store = builder.store(vector, address, align=size)
+                store.set_metadata("nontemporal", self.module.add_metadata([INT(1)]))
+            with cached:
+                builder.store(vector, address, align=dtype.bytes)
+        self.has_streamed = True
+
+    @contextmanager
+    def reading_ahead(self) -> Iterator[None]:
+        self.reads_ahead = True
+        yield
+        self.reads_ahead = False
+
+    def prefetch(self, memory: Handle, byte_offset: Handle) -> None:
+        if varies(byte_offset):  # The first lane stands for all.
+            byte_offset = self.builder.extract_element(self.spread(byte_offset), INT(0))
+        arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]  # To L2.
+        call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    def _address(self, memory: Any, element: Any, offset: Any) -> Any:
+        return self.builder.gep(memory, [offset], source_etype=element)
+
+    def _scattered(self, memory: Any, dtype: DType, offsets: Any) -> Any:
+        builder = self.builder
+        start = self.spread(builder.ptrtoint(memory, WORD))
+        addresses = builder.add(start, builder.mul(offsets, self.spread(WORD(dtype.bytes))))
+        return builder.inttoptr(addresses, ir.VectorType(POINTER, self.width))
+
+    def _masked(self, name: str, address: Any, dtype: DType, mask: Any, value: Any = None) -> Any:
+        kind = ir.VectorType(scalar_type(dtype), self.width)
+        name = f"llvm.masked.{name}.{mangled(kind)}.{mangled(address.type)}"
+        if value is None:
+            arguments = [address, INT(dtype.bytes), mask, ir.Constant(kind, None)]
+            return call(self.builder, name, kind, arguments)
+        return call(self.builder, name, ir.VoidType(), [value, address, INT(dtype.bytes), mask])
