@@ -1,18 +1,39 @@
 """Kernels of group normalisation. A task has whole groups of one sample, which stay in cache.
 
-The mean is found first and the variance from the centred values, since E[x^2] - mean^2 cancels.
+E[x^2] - mean^2 takes one pass, but cancels if the mean is large. Such a group is summed a second
+time, around the mean that the first pass found.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from sampan.core.dtype import float64
+from sampan.core.dtype import float64, int32
 from sampan.kernels.buffers import Buffer
-from sampan.kernels.loops import Position, Variable, lanes, parallel, reduce_several, serial
+from sampan.kernels.loops import (
+    Position,
+    Variable,
+    lanes,
+    parallel,
+    reduce_several,
+    repeat_while,
+    row_sum,
+    serial,
+)
 from sampan.kernels.registry import kernel
 from sampan.kernels.summation import COLUMNS_IN_BLOCK, ROWS_IN_BLOCK
-from sampan.kernels.values import Index, Value, as_value, ceil_divide, fma, greatest, least, sqrt
+from sampan.kernels.values import (
+    Index,
+    Value,
+    as_value,
+    at_least,
+    ceil_divide,
+    fma,
+    greatest,
+    least,
+    select,
+    sqrt,
+)
 from sampan.ops.group_norm import (
     WIDEST_GROUP,
     GroupNorm,
@@ -25,6 +46,7 @@ LEAST_TASKS = 8  # With channels last, the rows of a smaller batch are cut into 
 STRIP_UNIT = 32  # Channels. Strips of such units are whole vectors and whole cache lines.
 ROWS_AHEAD = 8  # The hardware does not see a strip's next rows coming.
 ELEMENTS_AHEAD = 1024
+FAR = 4  # With mean^2 up to this many variances, cancelling costs about two bits.
 
 Terms = Callable[[Index, Position], Sequence[Value]]
 
@@ -62,8 +84,8 @@ class Strip:
                 channel, place = (inner, outer) if self.op.last else (outer, inner)
                 yield channel, self.at(channel, place)
 
-    def sums(self, results: int, terms: Terms, fetch: Buffer | None = None) -> list[Buffer]:
-        """Each channel's sums of `terms` over the places. `fetch` is not yet in cache."""
+    def sums(self, results: int, terms: Terms, read: Sequence[Buffer]) -> list[Buffer]:
+        """Each channel's sums over the places of `terms`, which are made from what is `read`."""
         totals, parts = ([self.vector() for _ in range(results)] for _ in range(2))
         for c in lanes(self.count):
             for vector in totals + parts:
@@ -72,8 +94,8 @@ class Strip:
             for start in serial(0, self.places, ROWS_IN_BLOCK):
                 for place in serial(start, least(start + ROWS_IN_BLOCK, self.places)):
                     for c in lanes(self.count):
-                        if fetch is not None:
-                            fetch.prefetch(self.at(c, place + ROWS_AHEAD))
+                        for buffer in read:
+                            buffer.prefetch(self.at(c, place + ROWS_AHEAD))
                         for part, term in zip(parts, terms(c, self.at(c, place)), strict=True):
                             part[c] += term
                 for c in lanes(self.count):
@@ -86,8 +108,8 @@ class Strip:
                 count = least(self.places - start, COLUMNS_IN_BLOCK)
 
                 def terms_at(lane: Index) -> Sequence[Value]:
-                    if fetch is not None:
-                        fetch.prefetch(self.at(c, start + lane), beyond=ELEMENTS_AHEAD)
+                    for buffer in read:
+                        buffer.prefetch(self.at(c, start + lane), beyond=ELEMENTS_AHEAD)
                     return terms(c, self.at(c, start + lane))
 
                 block = reduce_several(count, zero, Value.__add__, terms_at, results)
@@ -95,9 +117,7 @@ class Strip:
                     total[c] += term
         return totals
 
-    def means(
-        self, total: Callable[[Index], Value], finish: Callable[[Value], Value] = lambda x: x
-    ) -> Buffer:
+    def means(self, total: Callable[[Index], Value]) -> Buffer:
         """For each channel, its group's mean, given each channel's `total` over the places."""
         means, width = self.vector(), self.op.width
         count = as_value(greatest(self.places * width, 1)).to(float64)
@@ -105,17 +125,41 @@ class Strip:
             group = Variable(0, float64)
             for c in serial(start, start + width):
                 group.value += total(c).to(float64)
-            mean = finish((group.value / count).to(means.dtype))
+            mean = (group.value / count).to(means.dtype)
             for lane in lanes(width):
                 means[start + lane] = mean
         return means
 
-    def mean(self) -> Buffer:
-        [totals] = self.sums(1, lambda c, at: [self.x[at]], fetch=self.x)
-        return self.means(totals.get)
+    def moments(self, grad: Buffer | None = None) -> list[Buffer]:
+        """The mean, 1 / sqrt(variance + epsilon), and sums of grad * (x - mean) and of grad."""
+        read = [self.x] if grad is None else [self.x, grad]
+        pivot, mean, scale = self.vector(), self.vector(), self.vector()
 
-    def scale(self, squares: Buffer) -> Buffer:
-        return self.means(squares.get, lambda variance: 1 / sqrt(variance + self.op.epsilon))
+        def terms(c: Index, at: Position) -> list[Value]:
+            away = self.x[at] - pivot[c]
+            return [away, away * away, *([] if grad is None else [grad[at] * away, grad[at]])]
+
+        for c in lanes(self.count):
+            pivot[c] = 0
+        passes, far_channels = Variable(0), Variable(1, int32)
+        with repeat_while(lambda: (far_channels.value != 0) & (passes.value < 2)):
+            first, second, *by_grad = self.sums(2 * len(read), terms, read)
+            offsets, squares = self.means(first.get), self.means(second.get)
+
+            def settle(c: Index) -> Value:
+                offset = offsets[c]
+                variance = squares[c] - offset * offset
+                mean[c] = pivot[c] + offset
+                scale[c] = 1 / sqrt(at_least(variance, 0) + self.op.epsilon)
+                if by_grad:
+                    by_grad[0][c] -= offset * by_grad[1][c]
+                is_far = ~(offset * offset <= FAR * variance)  # Or the squares overflowed.
+                pivot[c] = select(is_far, mean[c], pivot[c])
+                return is_far.to(int32)
+
+            far_channels.value = row_sum(self.count, int32, settle)
+            passes.value += 1
+        return [mean, scale, *by_grad]
 
 
 def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
@@ -138,9 +182,7 @@ def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
 def group_norm(op: GroupNorm, x: Buffer, weight: Buffer, bias: Buffer, result: Buffer) -> None:
     result = result if op.last else result.streamed()
     for strip in strips(op, x):
-        mean = strip.mean()
-        [squares] = strip.sums(1, lambda c, at: [(x[at] - mean[c]) * (x[at] - mean[c])])
-        gain, shift = strip.scale(squares), strip.vector()
+        (mean, gain), shift = strip.moments(), strip.vector()
         for c in lanes(strip.count):
             gain[c], shift[c] = gain[c] * strip.own(weight, c), strip.own(bias, c)
         for c, at in strip.elements():
@@ -152,14 +194,7 @@ def group_norm_terms(
     op: GroupNormTerms, grad: Buffer, x: Buffer, weight: Buffer, result: Buffer
 ) -> None:
     for strip in strips(op, x):
-        mean = strip.mean()
-
-        def terms(c: Index, at: Position) -> list[Value]:
-            centred, pull = x[at] - mean[c], grad[at]
-            return [centred * centred, pull * centred, pull]
-
-        squares, along, pulls = strip.sums(3, terms, fetch=grad)
-        scale = strip.scale(squares)
+        mean, scale, along, pulls = strip.moments(grad)
         slope = strip.means(lambda c: along[c] * scale[c] * strip.own(weight, c))
         offset = strip.means(lambda c: pulls[c] * strip.own(weight, c))
         for c in lanes(strip.count):

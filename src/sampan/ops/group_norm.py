@@ -17,7 +17,7 @@ from sampan.ops.elementwise import Elementwise, cast, require_same_dtype, widen
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.views import Reshape
 
-WIDEST_GROUP = 8192  # A kernel keeps a few numbers for each channel on the stack.
+WIDEST_GROUP = 8192  # A kernel keeps some 15 numbers for each channel on the stack.
 
 Vector = TypeVar("Vector", Tensor, HostArray)
 
