@@ -30,7 +30,8 @@ BYTES_AHEAD = 2048
 class VectorMemory(VectorArithmetic):
     entry: Any  # The builder of the function's first block, where the stack is laid out.
 
-    def __init__(self) -> None:
+    def __init__(self, register_bytes: int) -> None:
+        self.register_bytes = register_bytes
         self.module = ir.Module()
         self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
         # Loads that are not valid read this instead. It is as wide as the widest vector.
@@ -53,6 +54,8 @@ class VectorMemory(VectorArithmetic):
         if valid is not None and varies(valid):
             offset = offset if varies(offset) else self.spread(offset)
             mask, valid = valid if mask is None else builder.and_(mask, valid), None
+            if dtype.bytes >= 4 and self.width * dtype.bytes > self.register_bytes:
+                mask = self._opaque(mask)
         if varies(offset) and not isinstance(offset, Ramp):
             mask = self.spread(BIT(1)) if mask is None else mask
             mask = mask if valid is None else builder.and_(mask, self.spread(valid))
@@ -116,6 +119,18 @@ class VectorMemory(VectorArithmetic):
             byte_offset = self.builder.extract_element(self.spread(byte_offset), INT(0))
         arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]  # To L2.
         call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    def _opaque(self, mask: Any) -> Any:
+        """The mask, with what LLVM knows of its lanes hidden.
+
+        LLVM 22 splits a masked load that is wider than a register. If only then does one half's
+        mask turn out to be all false, its x86 back end loads that half with no mask at all.
+        """
+        builder, bits = self.builder, ir.IntType(self.width)
+        number = builder.zext(builder.bitcast(mask, bits), WORD)
+        hidden = builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [number], side_effect=False)
+        hidden.attributes.add("readnone")
+        return builder.bitcast(builder.trunc(hidden, bits), mask.type)
 
     def _address(self, memory: Any, element: Any, offset: Any) -> Any:
         return self.builder.gep(memory, [offset], source_etype=element)

@@ -40,8 +40,8 @@ REDUCTION_LANES = 16
 class LlvmEmitter(VectorMemory):
     def __init__(self, isa: Isa, lanes: int | None = None) -> None:
         self.isa, self.default_width = isa, lanes or isa.lanes
-        self.converts_float16 = "+f16c" in isa.features
-        super().__init__()
+        self.converts_float16 = isa.has("f16c")
+        super().__init__(isa.register_bytes)
         function = ir.Function(self.module, KERNEL, ENTRY)
         self.words, self.arrays, self.error, self.threads, self.task = function.args
         self.entry = ir.IRBuilder(function.append_basic_block())

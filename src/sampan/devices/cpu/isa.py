@@ -23,6 +23,14 @@ class Isa:
     def panel_width(self) -> int:
         return self.lanes * self.tile_vectors
 
+    @property
+    def register_bytes(self) -> int:
+        """Less than a vector, if this is a set that the CPU lacks."""
+        return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
 
 ISAS = (
     # 24 sums, 4 vectors of B and a broadcast of A take 29 of the 32 registers.

@@ -1,0 +1,22 @@
+"""Loads whose lanes are only partly valid."""
+
+import numpy as np
+import pytest
+
+import sampan as paddle
+from sampan.ops.slicing import Unslice
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_half_a_vector_that_is_all_invalid_is_not_loaded(isa, dtype):
+    def side_by_side(x):
+        x = x * paddle.ones([5], dtype)  # This fixes the width, and so which lanes are valid.
+        parts = [Unslice((0, 5 * n), (1, 1), (x.shape[0], 15))(x * (n + 1)) for n in range(3)]
+        # A 16-bit result doubles the lanes, so that float32 too is wider than a register.
+        return (parts[2] + parts[1] + parts[0]).astype(
+            "float64" if dtype == "float64" else "float16"
+        )
+
+    x = np.arange(1, 16, dtype=dtype).reshape(3, 5)
+    got = paddle.jit.to_static(side_by_side)(paddle.to_tensor(x))
+    np.testing.assert_array_equal(got.numpy(), np.hstack([x, 2 * x, 3 * x]))
