@@ -123,6 +123,8 @@ def bitwise(op: Bitwise, result: Spec, x: Tensor, y: Tensor) -> Tensor:
 
 @rule(*_COMPARISONS, dtypes=MOVED)
 def compare(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
+    if isinstance(op, logic.Equal) and x.dtype.is_float:  # Paddle's allows a difference of 1e-8.
+        return call("logical_and", result, X=x <= y, Y=y <= x)
     return _broadcast(_COMPARISONS[type(op)], result, x, y)
 
 

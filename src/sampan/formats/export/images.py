@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
+
 from sampan.core.dtype import int64
 from sampan.core.op import Op
 from sampan.core.size import Dim, Shape, identical, quotient
@@ -150,17 +152,16 @@ class Pool(Op):
 @pattern
 def pooling(node: Node) -> Node | None:
     match node:
-        case Node(Max(axes) | Sum(axes), [Node(Patches(window, fill=fill) as patches, [x])]):
+        case Node(Max(axes) | Sum(axes), [Node(Patches(window) as op, [x])]):
             largest, taps = isinstance(node.op, Max), range(window.rank + 1, 2 * window.rank + 1)
-            neutral = fill == (-math.inf if largest else 0)
-            if (
-                neutral
-                and axes == (*taps,)
-                and max(window.dilations) == 1
-                and x.spec.dtype.is_float
-            ):
-                return Node(Pool(patches, largest), (x,), node.spec, node.location)
+            is_plain = x.spec.dtype.is_float and axes == (*taps,) and max(window.dilations) == 1
+            if is_plain and (op.fill <= _lowest(x) if largest else op.fill == 0):
+                return Node(Pool(op, largest), (x,), node.spec, node.location)
     return None
+
+
+def _lowest(x: Node) -> float:
+    return float(ml_dtypes.finfo(x.spec.dtype.host).min)
 
 
 @rule(Pool)

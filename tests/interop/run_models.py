@@ -1,0 +1,53 @@
+"""Run by real Paddle: `run_models.py FOLDER LOADER...` runs each model on each of its feeds.
+
+NAME.feeds is a pickled list of lists of arrays. NAME.LOADER gets their outputs, or the error.
+"""
+
+import pickle
+import sys
+import traceback
+from pathlib import Path
+
+import paddle
+
+
+def predictor(prefix, feeds):
+    config = paddle.inference.Config(f"{prefix}.pdmodel", f"{prefix}.pdiparams")
+    config.disable_glog_info()
+    runner = paddle.inference.create_predictor(config)
+    for feed in feeds:
+        for name, values in zip(runner.get_input_names(), feed, strict=True):
+            runner.get_input_handle(name).copy_from_cpu(values)
+        runner.run()
+        yield [runner.get_output_handle(name).copy_to_cpu() for name in runner.get_output_names()]
+
+
+def static(prefix, feeds):
+    paddle.enable_static()
+    with paddle.static.scope_guard(paddle.static.Scope()):
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        program, names, targets = paddle.static.load_inference_model(str(prefix), executor)
+        for feed in feeds:
+            yield executor.run(program, dict(zip(names, feed, strict=True)), targets)
+
+
+def jit(prefix, feeds):
+    paddle.disable_static()
+    layer = paddle.jit.load(str(prefix))
+    layer.eval()
+    for feed in feeds:
+        results = layer(*map(paddle.to_tensor, feed))
+        yield [x.numpy() for x in (results if isinstance(results, list | tuple) else [results])]
+
+
+if __name__ == "__main__":
+    folder, *loaders = sys.argv[1:]
+    for loader in loaders:
+        for path in sorted(Path(folder).glob("*.feeds")):
+            print(loader, path.stem, flush=True)  # Names the model, should Paddle crash.
+            feeds = pickle.loads(path.read_bytes())
+            try:
+                results = list(globals()[loader](path.with_suffix(""), feeds))
+            except Exception:
+                results = traceback.format_exc()
+            path.with_suffix(f".{loader}").write_bytes(pickle.dumps(results))
