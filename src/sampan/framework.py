@@ -87,4 +87,4 @@ def set_printoptions(
     PRINTING.update({name: value for name, value in given.items() if value is not None})
 
 
-publish(globals())
+publish(globals(), {"ParamAttr": "sampan.nn.parameters"})

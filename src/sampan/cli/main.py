@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sampan.cli import clicks, embed, models
+from sampan.cli import clicks, embed, models, ops
 from sampan.core.errors import SampanError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     clicks.evaluate,
     models.inspect,
     models.run,
+    ops.ops,
 ):
     app.command()(command)
 
