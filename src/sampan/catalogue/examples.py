@@ -40,13 +40,13 @@ Example = Callable[[Any, Inputs], Any]  # Of the function, and its inputs.
 
 _TENSOR_FUNCTIONS: dict[str, Example] = {
     """abs acos asin asinh atan atanh ceil cos cosh deg2rad erf exp expm1 floor frac log log10 log1p
-    log2 logit neg negative positive rad2deg reciprocal round rsqrt sgn sigmoid sign signbit sin sinc
-    sinh sqrt square stanh tan tanh trunc isfinite isinf isnan isneginf isposinf nan_to_num
-    logical_not assign clone atleast_1d atleast_2d atleast_3d diag diag_embed diagflat diagonal
-    flatten matrix_transpose ravel rot90 squeeze t trace tril triu unbind unstack
-    all any amax amin argmax argmin count_nonzero logsumexp max mean median min nanmean nanmedian
-    nansum norm prod std sum var cummax cummin cumsum diff logcumsumexp argsort mode msort sort
-    argwhere nonzero unique unique_consecutive histogram histogram_bin_edges
+    log2 logit neg negative positive rad2deg reciprocal round rsqrt sgn sigmoid sign signbit sin
+    sinc sinh sqrt square stanh tan tanh trunc isfinite isinf isnan isneginf isposinf nan_to_num
+    digamma erfinv gammaln lgamma logical_not assign clone atleast_1d atleast_2d atleast_3d diag
+    diag_embed diagflat diagonal flatten matrix_transpose ravel rot90 squeeze t trace tril triu
+    unbind unstack all any amax amin argmax argmin count_nonzero logsumexp max mean median min
+    nanmean nanmedian nansum norm prod std sum var cummax cummin cumsum diff logcumsumexp argsort
+    mode msort sort argwhere nonzero unique unique_consecutive histogram histogram_bin_edges
     empty_like ones_like zeros_like bernoulli multinomial rand_like randn_like
     """: lambda f, d: f(d(3, 5)),
     """add atan2 copysign div divide floor_divide floor_mod fmax fmin heaviside hypot logaddexp
@@ -56,10 +56,12 @@ _TENSOR_FUNCTIONS: dict[str, Example] = {
     """: lambda f, d: f(d(4, 3), d(4, 3)),
     """add_n broadcast_tensors cat column_stack concat dstack hstack row_stack stack vstack
     """: lambda f, d: f([d(3, 5), d(3, 5), d(3, 5)]),
-    """chunk cumprod dsplit flip hsplit kthvalue nanquantile quantile reverse roll split tensor_split
-    topk unsqueeze vsplit""": lambda f, d: f(d(2, 4, 6), 1),
+    """chunk cumprod dsplit flip hsplit kthvalue nanquantile quantile reverse roll split
+    tensor_split topk unsqueeze vsplit
+    """: lambda f, d: f(d(2, 4, 6), 1),
     "empty ones rand randn standard_normal uniform zeros": lambda f, d: f([3, 5], dtype=d.dtype),
     "acosh": lambda f, d: f(d(3, 5, low=1.5, high=3)),
+    "increment": lambda f, d: f(d(1).clone()),
     "addmm": lambda f, d: f(d(3, 4), d(3, 5), d(5, 4)),
     "baddbmm": lambda f, d: f(d(2, 3, 4), d(2, 3, 5), d(2, 5, 4)),
     "bmm matmul": lambda f, d: f(d(2, 3, 5), d(2, 5, 4)),
@@ -118,10 +120,11 @@ _LINEAR_ALGEBRA: dict[str, Example] = {
 }
 
 _NETWORK_FUNCTIONS: dict[str, Example] = {
-    """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid log_softmax
-    mish normalize relu relu6 rrelu selu silu softmax softplus softshrink softsign swish tanhshrink
-    thresholded_relu alpha_dropout dropout dropout1d feature_alpha_dropout gumbel_softmax
-    instance_norm label_smooth""": lambda f, d: f(d(2, 3, 6, low=-2, high=2)),
+    """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid
+    log_softmax mish normalize relu relu6 rrelu selu silu softmax softplus softshrink softsign swish
+    tanhshrink thresholded_relu alpha_dropout dropout dropout1d feature_alpha_dropout gumbel_softmax
+    instance_norm label_smooth
+    """: lambda f, d: f(d(2, 3, 6, low=-2, high=2)),
     """binary_cross_entropy binary_cross_entropy_with_logits cosine_similarity kl_div l1_loss
     log_loss mse_loss multi_label_soft_margin_loss pairwise_distance poisson_nll_loss
     sigmoid_focal_loss smooth_l1_loss soft_margin_loss square_error_cost
@@ -149,7 +152,7 @@ _NETWORK_FUNCTIONS: dict[str, Example] = {
     "pad zeropad2d": lambda f, d: f(d(2, 3, 4, 5), [1, 2, 0, 1]),
     "batch_norm": lambda f, d: f(d(2, 3, 4), d(3).detach(), d(3).detach(), d(3), d(3)),
     "layer_norm": lambda f, d: f(d(3, 5), [5], d(5), d(5)),
-    "rms_norm": lambda f, d: f(d(3, 5), [5], d(5)),
+    "rms_norm": lambda f, d: f(d(3, 5), [5], d(5))[0],
     "linear": lambda f, d: f(d(3, 5), d(5, 4), d(4)),
     "bilinear": lambda f, d: f(d(3, 5), d(3, 4), d(2, 5, 4)),
     "embedding": lambda f, d: f(d.ids(4, 2, 3), d(4, 5)),

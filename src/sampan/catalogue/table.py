@@ -76,4 +76,6 @@ def _function_kind(name: str, dtype: DType) -> Kind:
     work = [type(node.op) for node in nodes if node.inputs and node.op.form is not Form.VIEW]
     if Kind.REFERENCE in map(_primitive_kind, work):
         return Kind.REFERENCE
-    return Kind.COMPOSED if len(work) > 1 else Kind.GENERATED
+    # In a graph, some functions with a kernel of their own prefer arithmetic that fuses.
+    has_kernel = any(each.name == name.rpartition(".")[2] for each in KERNELS)
+    return Kind.GENERATED if has_kernel or len(work) <= 1 else Kind.COMPOSED

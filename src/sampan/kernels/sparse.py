@@ -51,7 +51,7 @@ def push(op: Push, *tensors: Buffer) -> None:
             with repeat_while(lambda: (stop.value < count) & (row_at(stop.value) == own)):
                 instance, slot = occurrence(stop.value)
                 click.value += clicks[instance]
-                embed_w.value += embed_w_grad[instance, slot]
+                embed_w.value += embed_w_grad[instance, slot].to(float32)
                 stop.value += 1
             show = (stop.value - first).to(float32)
             scale = as_value(batch).to(float32) / (show if rule.show_scale else 1)
@@ -59,7 +59,7 @@ def push(op: Push, *tensors: Buffer) -> None:
             def embedx(j: Index) -> Value:
                 total = Variable(0, float32)
                 for rank in serial(first, stop.value):
-                    total.value += embedx_grad[(*occurrence(rank), j)]
+                    total.value += embedx_grad[(*occurrence(rank), j)].to(float32)
                 return total.value * scale
 
             table[row, Field.SHOW] += show

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sampan.core.dtype import HostArray, float32, int32, uint64
+from sampan.core.dtype import FLOATS, HostArray, float32, int32, uint64
 from sampan.core.errors import ShapeError
 from sampan.core.mode import mode, no_grad
 from sampan.core.registry import op
@@ -26,7 +26,8 @@ class Push(Indexed):
     """
 
     rule: UpdateRule
-    dtypes = (float32,)
+    dtypes = FLOATS
+    typed_input = 6  # The gradients'. The table is float32, since it also counts shows.
     updates = 0
     is_final = True
 
@@ -36,18 +37,18 @@ class Push(Indexed):
             raise ShapeError(
                 f"takes a table of whole rows and [batch, slots], not {table}, {rows}."
             )
-        batch, slots = rows.shape
+        (batch, slots), dtype = rows.shape, others[5].dtype
         expected = (
             Spec(table.shape[:1], uint64),
             Spec((), uint64),
             Spec(rows.shape, int32),
             Spec((batch * slots,), int32),
             Spec((batch,), float32),
-            Spec(rows.shape, float32),
-            Spec((batch, slots, table.shape[1] - int(Field.EMBEDX)), float32),
+            Spec(rows.shape, dtype),
+            Spec((batch, slots, table.shape[1] - int(Field.EMBEDX)), dtype),
         )
-        if others != expected:
-            raise ShapeError(f"needs {list(expected)} after {table}, not {list(others)}.")
+        if others != expected or table.dtype is not float32:
+            raise ShapeError(f"needs a float32 table and {list(expected)}, not {[table, *others]}.")
         return table
 
     def reference(self, table: HostArray, *others: HostArray) -> HostArray:
@@ -94,7 +95,7 @@ class Push(Indexed):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         other = UpdateRule(AdaGrad(0.5, 1, (-1, 1)), AdaGrad(0.1), 1.05, 0.5, show_scale=False)
         for rule, size in [(UpdateRule(embedx_threshold=2), 17), (other, 4), (other, 0)]:
-            table = draw(40, Field.EMBEDX + size, low=0, high=1)
+            table = draw(40, Field.EMBEDX + size, low=0, high=1).astype(np.float32)
             table[:, Field.HAS_EMBEDX] = draw.mask(40)
             keys = draw.indices(1 << 62, 41).astype(np.uint64) * np.uint64(4)
             rows = draw.indices(40, 30, 3).astype(np.int32)
