@@ -1,10 +1,10 @@
 """Published Paddle models through the predictor, against Paddle Inference at its best."""
 
+import itertools
 import os
 import statistics
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import THREADS
-from benchmarks.paired import print_table, speedup, take_turns, versions
+from benchmarks.paired import Run, print_table, speedup, take_turns, versions
 
 # Each input's values, and its rows' offsets if it is ragged.
 Feed = Mapping[str, tuple[NDArray[np.float32], list[int] | None]]
@@ -23,8 +23,10 @@ WORKLOADS = {
     "ppocr_v3_det": [(1, 3, 320, 320), (1, 3, 640, 640), (1, 3, 960, 736)],
     "ppocr_v2_cls": [(1, 3, 48, 192), (6, 3, 48, 192), (32, 3, 32, 100)],
     "pplcnet_textline_ori_pir": [(1, 3, 80, 160), (6, 3, 80, 160), (32, 3, 80, 160)],
-    "criteo_ctr_dnn": [(1,), (32,), (512,)],
+    "criteo_ctr_dnn": [(1,), (32,), (256,)],
 }
+# No two real requests have the same lengths, so there are more than any cache of shapes holds.
+RAGGED_FEEDS = 1100
 PEERS = {"Paddle": False, "Paddle, oneDNN": True}
 
 
@@ -46,9 +48,9 @@ def rows(model: Path) -> Iterator[list[str]]:
     engines = {"sampan": load(sampan.inference, model, False)}
     engines |= {name: load(paddle.inference, model, onednn) for name, onednn in PEERS.items()}
     for shape in WORKLOADS[model.name]:
-        feed = random_feed(model, shape)
-        sound = agreeing(engines, feed)
-        seconds = take_turns({name: partial(run, feed) for name, run in sound.items()}, rounds=15)
+        feeds = random_feeds(model, shape)
+        sound = agreeing(engines, feeds[0])
+        seconds = take_turns({name: in_turn(run, feeds) for name, run in sound.items()}, rounds=15)
         medians = {name: statistics.median(times) for name, times in seconds.items()}
         faster = min(PEERS.keys() & medians, key=medians.__getitem__)
         times = [f"{1000 * medians[name]:.3f}" if name in sound else "fails" for name in engines]
@@ -81,18 +83,26 @@ def load(inference: Any, model: Path, onednn: bool) -> Engine:
     return run
 
 
-def random_feed(model: Path, shape: tuple[int, ...]) -> Feed:
-    """An image; or, given only a batch size, inputs like the recorded ones, of 1 to 3 rows each."""
-    generator, recorded = np.random.default_rng(0), np.load(model / "expected.npz")
-    feed = {}
-    for name in (key.removeprefix("in:") for key in recorded if key.startswith("in:")):
+def in_turn(run: Engine, feeds: Sequence[Feed]) -> Run:
+    coming = itertools.cycle(feeds)
+    return lambda: run(next(coming))
+
+
+def random_feeds(model: Path, shape: tuple[int, ...]) -> list[Feed]:
+    """An image; or, given only a batch size, requests whose ragged inputs have 1 to 3 rows each."""
+    generator, recorded = np.random.default_rng(0), dict(np.load(model / "expected.npz"))
+
+    def values(name: str) -> tuple[NDArray[np.float32], list[int] | None]:
         offsets, size = None, shape
         if len(shape) == 1:
             if f"lod:{name}" in recorded:
                 offsets = [0, *np.cumsum(generator.integers(1, 4, shape)).tolist()]
             size = (offsets[-1] if offsets else shape[0], recorded[f"in:{name}"].shape[1])
-        feed[name] = generator.uniform(-1, 1, size).astype(np.float32), offsets
-    return feed
+        return generator.uniform(-1, 1, size).astype(np.float32), offsets
+
+    names = [key.removeprefix("in:") for key in recorded if key.startswith("in:")]
+    count = RAGGED_FEEDS if len(shape) == 1 else 1
+    return [{name: values(name) for name in names} for _ in range(count)]
 
 
 def agreeing(engines: Mapping[str, Engine], feed: Feed) -> dict[str, Engine]:
