@@ -38,7 +38,7 @@ CALLS = {
     "flip_and_roll": (lambda x, i: x.flip([0, 1]).roll([1, -8], [0, 1]) + x.roll(2),),
     "rot90": (lambda x, i: x.rot90(3) + x.rot90(2).t(),),
     "tile": (lambda x, i: x.tile([2, 1, 3]),),
-    "repeat_interleave": (lambda x, i: x.repeat_interleave(2, 0),),
+    "repeat_interleave": (lambda x, i: x.repeat_interleave(2, 0).repeat_interleave(3, 1),),
     "unfold": (lambda x, i: x.unfold(0, 2, 2).unflatten(1, [2, -1]),),
     "diagonals": (lambda x, i: x.diag_embed(1).diagonal(-1, 2, 1) * x[:3].diagonal(2).sum(),),
     "tensor_split": (lambda x, i: x.tensor_split(3)[1].narrow(1, -4, 3),),

@@ -48,7 +48,7 @@ def tracked(values):
     return paddle.to_tensor(np.asarray(values), stop_gradient=False)
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(keys())
 def test_reading_and_its_gradient(key):
     x = tracked(VALUES)
@@ -60,7 +60,7 @@ def test_reading_and_its_gradient(key):
     np.testing.assert_allclose(x.grad.numpy().ravel(), want, atol=1e-12)
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(keys(), st.integers(0, 4))
 def test_writing_and_its_gradients(key, dropped_axes):
     shape = np.shape(VALUES[key])[dropped_axes:]

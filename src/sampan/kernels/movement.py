@@ -1,6 +1,6 @@
 """Kernels that copy elements to other positions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sampan.core.dtype import boolean
@@ -18,10 +18,12 @@ from sampan.kernels.loops import (
     volume,
 )
 from sampan.kernels.registry import kernel
-from sampan.kernels.values import Index, Value, as_value, ceil_divide, least
+from sampan.kernels.values import Index, Value, as_value, ceil_divide, greatest, least
 from sampan.ops.slicing import Concat, Unslice
 
 SHARE = 4 * PIECE  # The elements of a long row of a concatenation that one task copies.
+# A run of this many needs no masked store on AVX2, where AMD's take some 20 cycles each.
+GRAIN = 8
 
 
 @kernel(Unslice)
@@ -42,28 +44,52 @@ def concat(op: Concat, *tensors: Any) -> None:
     parts: tuple[Source, ...] = tensors[:-1]
     result: Buffer = tensors[-1]
     axis = op.axis
+    *outer, rows = result.shape[:axis] or (1,)
     length = volume(result.shape[axis:])
     shares = ceil_divide(length, SHARE)
-    for *outer, share in parallel(*result.shape[:axis], shares, cost=least(length, SHARE)):
+    # Short rows go in blocks, a part at a time. Going through every part for each row would read
+    # more streams than a prefetcher follows.
+    block = 1 if is_one(rows) else greatest(PIECE // greatest(length, 1), 1)
+    cost = least(length, SHARE) * block
+    for *before, turn, share in parallel(*outer, ceil_divide(rows, block), shares, cost=cost):
         start: Index = 0
         for part in parts:
-            for first, *rest in _share_of(part.shape[axis:], share, shares):
-                result[(*outer, start + first, *rest)] = part[(*outer, first, *rest)]
+            count, positions = _pieces(part.shape[axis:], is_long=not is_one(shares))
+            each = count if is_one(shares) else ceil_divide(count, shares)
+            own = count if is_one(shares) else least(each, count - share * each)
+            for row in _run(turn * block, least(block, rows - turn * block)):
+                lead = (*before, row)[:axis]
+                for piece in _run(share * each, own):
+                    for first, *rest in positions(piece):
+                        result[(*lead, start + first, *rest)] = part[(*lead, first, *rest)]
             start += part.shape[axis]
 
 
-def _share_of(shape: Position, share: Index, shares: Index) -> Iterator[Position]:
-    """The positions in one of `shares` equal runs of rows, or of pieces of long rows."""
+def _run(first: Index, count: Index) -> Iterable[Index]:
+    return [first] if is_one(count) else serial(first, first + count)
+
+
+def _covering(count: Index) -> Iterator[Index]:
+    """Like `lanes`, but it may visit an element twice: a copy can afford that to avoid a mask."""
+    if not isinstance(count, int) or not count % GRAIN:
+        yield from lanes(count)
+    elif count < GRAIN:
+        yield from _run(0, count)
+    else:
+        yield from lanes(count - count % GRAIN)
+        yield from (count - GRAIN + lane for lane in lanes(GRAIN))
+
+
+def _pieces(shape: Position, is_long: bool) -> tuple[Index, Callable[[Index], Iterator[Position]]]:
+    """How many rows `shape` has, or pieces of rows if it `is_long`, and each one's positions."""
     inner = inner_axis(shape)
     width, after = shape[inner], (0,) * (len(shape) - inner - 1)
-    pieces = 1 if is_one(shares) else ceil_divide(width, PIECE)
-    units = (*shape[:inner], pieces)
-    count = volume(units)
-    if is_one(shares):
-        flats: Iterable[Index] = [0] if is_one(count) else serial(0, count)
-    else:
-        flats = serial(count * share // shares, count * (share + 1) // shares)
-    for flat in flats:
-        *row, piece = unflatten(flat, units)
-        for lane in lanes(width if is_one(pieces) else least(width - piece * PIECE, PIECE)):
+    counts = (*shape[:inner], ceil_divide(width, PIECE) if is_long else 1)
+    whole = is_one(counts[-1])
+
+    def positions(flat: Index) -> Iterator[Position]:
+        *row, piece = unflatten(flat, counts)
+        for lane in _covering(width if whole else least(width - piece * PIECE, PIECE)):
             yield (*row, piece * PIECE + lane, *after)
+
+    return volume(counts), positions

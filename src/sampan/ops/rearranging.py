@@ -100,6 +100,8 @@ def repeat_interleave(
             )
         return index_select(x, shared_tensor(np.arange(int(length)).repeat(counts)), axis)
     [count] = _counts((as_dim(repeats),))
+    if axis == x.ndim - 1:  # Copying would fill only `count` lanes at a time.
+        return index_select(x, Arange(length * count)() // count, axis)
     spaced = Reshape(along(x.shape, axis, length, 1))(x)
     copies = clone(expanded(spaced, along(x.shape, axis, length, count)))
     return Reshape(along(x.shape, axis, length * count))(copies)

@@ -13,10 +13,10 @@ from sampan.core.size import Shape, Size, unknown
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.creation import Arange
 from sampan.ops.elementwise import cast, where
-from sampan.ops.indexing import Nonzero
+from sampan.ops.indexing import Gather, Nonzero
 from sampan.ops.picking import Pick, pick, together
 from sampan.ops.slicing import real_axis, stack, unbind
-from sampan.ops.views import Reshape, along, expanded, flatten, moveaxis
+from sampan.ops.views import Reshape, along, expanded, flatten
 
 __all__ = [
     "argwhere",
@@ -108,8 +108,7 @@ def gather_nd(x: Tensor, index: Tensor, name: Name = None) -> Tensor:
 
 
 def index_select(x: Tensor, index: Tensor, axis: int = 0, name: Name = None) -> Tensor:
-    axis = real_axis(axis, x)
-    return moveaxis(Pick()(moveaxis(x, axis, 0), flat_index(index)), 0, axis)
+    return Gather(real_axis(axis, x), wraps=True)(x, flat_index(index))
 
 
 def index_sample(x: Tensor, index: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 from sampan.core.device import Array
 from sampan.core.dtype import HostArray
 from sampan.core.errors import ShapeError, caller_location
+from sampan.core.mode import mode
 from sampan.core.op import Form, Gradients, Op, View
 from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, identical, quotient
@@ -254,4 +255,10 @@ def concat(x: Sequence[Tensor], axis: DimLike = 0, name: Name = None) -> Tensor:
 
 
 def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
-    return concat([unsqueeze(part, axis) for part in x], axis)
+    parts = list(x)
+    if parts and not mode.capture and all(part.spec == parts[0].spec for part in parts):
+        # Joining along the next axis gives the same order, and saves a view of each part.
+        place, shape = axis_of(axis, parts[0].ndim + 1), parts[0].spec.shape
+        if place < len(shape):
+            return Reshape((*shape[:place], len(parts), *shape[place:]))(Concat(place)(*parts))
+    return concat([unsqueeze(part, axis) for part in parts], axis)

@@ -4,8 +4,9 @@ A key is NumPy's, but for one rule of Paddle's: integers are applied before tens
 masks, so they never separate those. `x[0, :, index]` is `x[0][:, index]`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,22 @@ from sampan.core.device import Array
 from sampan.core.dtype import INDICES, boolean, int64
 from sampan.core.errors import DTypeError, IndexRangeError, ShapeError, caller_location
 from sampan.core.mode import CannotCapture, Edits, mode
-from sampan.core.size import Dim, Shape, Size, identical
+from sampan.core.op import View
+from sampan.core.size import Dim, Shape, Size, identical, same_shape
 from sampan.core.spec import broadcast
 from sampan.core.tensor import Tensor, to_tensor
 from sampan.ops.arguments import as_dim
 from sampan.ops.creation import scalar
 from sampan.ops.elementwise import cast, where
 from sampan.ops.in_place import edit
+from sampan.ops.indexing import Gather
 from sampan.ops.picking import Combine, Pick, Put, put, together
 from sampan.ops.selecting import true_coordinates
-from sampan.ops.slicing import Range, Unslice, range_of, sliced, stack
-from sampan.ops.views import Reshape, expanded, moveaxis
+from sampan.ops.slicing import Range, Slice, Unslice, range_of, stack
+from sampan.ops.views import Reshape, expanded, moveaxis, remembered
 
-BASIC = frozenset({int, slice, type(None), type(...), Size})
+PLAIN = frozenset({int, type(None), type(...)})
+BASIC = PLAIN | {slice, Size}
 
 
 @dataclass
@@ -37,12 +41,25 @@ class Window:
     shape: list[Dim] = field(default_factory=list)
     indices: dict[int, Tensor] = field(default_factory=dict)  # By their first axis in `shape`.
 
-    def of(self, x: Tensor) -> Tensor:
-        view = sliced(x, self.ranges)
-        same_axes = len(self.shape) == len(self.ranges) and all(
-            dim is count for dim, (_, _, count) in zip(self.shape, self.ranges, strict=True)
+    @cached_property
+    def views(self) -> list[View]:
+        starts, steps, counts = zip(*self.ranges, strict=True) if self.ranges else ((), (), ())
+        views: list[View] = [Slice(starts, steps, counts)] if counts else []
+        return (
+            views
+            if counts and same_shape(counts, self.shape)
+            else [*views, Reshape(tuple(self.shape))]
         )
-        return view if same_axes else Reshape(tuple(self.shape))(view)
+
+    def is_whole(self, x: Tensor) -> bool:
+        forwards = all(step == 1 for _, step, _ in self.ranges)
+        counts = [count for _, _, count in self.ranges]
+        return forwards and same_shape(counts, x.shape) and same_shape(counts, self.shape)
+
+    def of(self, x: Tensor) -> Tensor:
+        for view in self.views:
+            x = view(x)
+        return x
 
     def pasted(self, x: Tensor, values: Tensor) -> Tensor:
         """A copy of `x` that shows `values` through this window."""
@@ -89,7 +106,13 @@ class Scattered:
 
 def getitem(x: Tensor, key: Any) -> Tensor:
     window = _window(x.spec.shape, key)
-    return Scattered(window).read(window.of(x)) if window.indices else window.of(x)
+    if not window.indices:
+        return window.of(x)
+    view = x if window.is_whole(x) else window.of(x)
+    (axis, index), *others = window.indices.items()
+    if others or index.dtype is boolean:
+        return Scattered(window).read(view)
+    return Gather(axis, wraps=True)(view, index)
 
 
 def setitem(x: Tensor, key: Any, value: Any) -> None:
@@ -167,10 +190,23 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
 
 
 def _window(shape: Shape, key: Any) -> Window:
-    parts = [
-        part if type(part) in BASIC else _converted(part)
-        for part in (key if isinstance(key, tuple) else [key])
-    ]
+    parts, plain = key if isinstance(key, tuple) else (key,), []
+    for part in parts:
+        bounds = (part.start, part.stop, part.step) if type(part) is slice else (part,)
+        if not PLAIN.issuperset(map(type, bounds)):
+            return _parsed(shape, parts)
+        plain.append(bounds)
+    return _parsed_plain(shape, tuple(plain))
+
+
+@remembered
+def _parsed_plain(shape: Shape, key: tuple[tuple[Any, ...], ...]) -> Window:
+    """Slices cannot be hashed, so they come as their three bounds."""
+    return _parsed(shape, [slice(*part) if len(part) == 3 else part[0] for part in key])
+
+
+def _parsed(shape: Shape, key: Sequence[Any]) -> Window:
+    parts = [part if type(part) in BASIC else _converted(part) for part in key]
     ellipses = [place for place, part in enumerate(parts) if part is ...]
     unnamed = len(shape) - sum(map(_axes_taken, parts))
     if unnamed < 0 or len(ellipses) > 1:

@@ -1,12 +1,15 @@
 """Ops that rearrange axes without moving data, and the functions spelt with them."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import TypeVar, TypeVarTuple
 
 import numpy as np
 
 from sampan.core.dtype import HostArray
 from sampan.core.errors import ShapeError, caller_location
+from sampan.core.mode import mode
 from sampan.core.op import Gradients, View
 from sampan.core.registry import op
 from sampan.core.size import Dim, Shape, example, identical, is_negative, product, same_shape
@@ -18,6 +21,8 @@ from sampan.ops.samples import Draw, Sample
 __all__ = ["expand", "flatten", "moveaxis", "reshape", "squeeze", "transpose", "unsqueeze"]
 
 Axes = DimsLike
+Given = TypeVarTuple("Given")
+Result = TypeVar("Result")
 
 
 @op
@@ -99,6 +104,12 @@ class Expand(View):
         yield cls((2, 3, 17)), draw(3, 1)
 
 
+def remembered(function: Callable[[*Given], Result]) -> Callable[[*Given], Result]:
+    """Caches a function of sizes in eager mode. In a capture, hashing a size would fix it."""
+    cached: Callable[..., Result] = lru_cache(maxsize=4096)(function)
+    return lambda *given: function(*given) if mode.capture else cached(*given)
+
+
 def axis_of(axis: DimLike, rank: int) -> int:
     """`axis` counted from the front. A tensor with no axes is taken to have one."""
     axis, count = axis if type(axis) is int else as_int(axis), rank or 1
@@ -150,16 +161,18 @@ def _is_negative(dim: Dim) -> bool:
 
 def reshape(x: Tensor, shape: DimsLike, *more: DimLike, name: Name = None) -> Tensor:
     """One size may be -1, for what is left. A size of 0 copies that axis, unless `x` is empty."""
-    old, dims = x.spec.shape, listed(shape, more)
-    if not any(map(_is_zero, dims)):
-        return Reshape(resolved(dims, product(old)))(x)
-    if not any(map(_is_zero, old)):
+    return _reshaping(x.spec.shape, listed(shape, more))(x)
+
+
+@remembered
+def _reshaping(old: Shape, dims: Shape) -> Reshape:
+    if not any(map(_is_zero, dims)) or not any(map(_is_zero, old)):
         dims = tuple(old[i] if _is_zero(d) and i < len(old) else d for i, d in enumerate(dims))
-        return Reshape(resolved(dims, product(old)))(x)
+        return Reshape(resolved(dims, product(old)))
     # Any size would do for -1. It gets the one that it would if the empty axes were not there.
     count = product(itertools.filterfalse(_is_zero, old))
     others = iter(resolved(tuple(itertools.filterfalse(_is_zero, dims)), count))
-    return Reshape(tuple(0 if _is_zero(dim) else next(others) for dim in dims))(x)
+    return Reshape(tuple(0 if _is_zero(dim) else next(others) for dim in dims))
 
 
 def transpose(x: Tensor, perm: Axes, *other: DimLike, name: Name = None) -> Tensor:
@@ -172,18 +185,24 @@ def transpose(x: Tensor, perm: Axes, *other: DimLike, name: Name = None) -> Tens
 
 
 def moveaxis(x: Tensor, source: Axes, destination: Axes, name: Name = None) -> Tensor:
-    sources, destinations = axes_of(source, x.ndim), axes_of(destination, x.ndim)
+    transposition = _moving(x.ndim, as_ints(source), as_ints(destination))
+    return transposition(x) if transposition else x
+
+
+@lru_cache(maxsize=1024)
+def _moving(rank: int, source: tuple[int, ...], destination: tuple[int, ...]) -> Transpose | None:
+    sources, destinations = axes_of(source, rank), axes_of(destination, rank)
     if not len(sources) == len(destinations) == len(set(sources)) == len(set(destinations)):
         raise ShapeError(
             f"{caller_location()}: moveaxis cannot move {sources} to {destinations}. "
             "Give each axis a place of its own."
         )
     if sources == destinations:
-        return x
-    order = [axis for axis in range(x.ndim) if axis not in sources]
+        return None
+    order = [axis for axis in range(rank) if axis not in sources]
     for place, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(place, axis)
-    return Transpose(tuple(order))(x)
+    return Transpose(tuple(order))
 
 
 def expand(x: Tensor, shape: DimsLike, *more: DimLike, name: Name = None) -> Tensor:
