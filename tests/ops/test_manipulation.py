@@ -120,6 +120,22 @@ def test_eager(name):
     check(CALLS[name][0], name, 7)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("name", CALLS)
+def test_16_bit_floats_agree_with_float32(name, dtype):
+    generator = np.random.default_rng(0)
+    values = generator.permutation(42).reshape(7, 6) / 16 - 1.25  # Exact in both, and distinct.
+    indices, found = paddle.to_tensor(generator.integers(0, 3, (7, 3))), []
+    for each in (dtype, "float32"):
+        x = paddle.to_tensor(values, each, stop_gradient=False)
+        results = [CALLS[name][0](x, indices)]
+        if results[0].dtype.is_float:
+            results += paddle.grad(results[0], x)
+            assert all(result.dtype is x.dtype for result in results)
+        found.append(paddle.concat([result.astype("float32").flatten() for result in results]))
+    np.testing.assert_allclose(found[0].numpy(), found[1].numpy(), rtol=2e-2, atol=4e-2)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_compiled(name, monkeypatch):

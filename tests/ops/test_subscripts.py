@@ -128,7 +128,7 @@ def test_a_write_is_noticed_by_a_gradient_that_needs_the_old_values():
     ("key", "error", "message"),
     [
         (3, IndexRangeError, "outside axis 0"),
-        ((0, [1, -5]), IndexRangeError, r"index -5 .* \[-4, 4\)"),
+        ((0, [1, -5]), IndexRangeError, r"index -5.* \[-4, 4\)"),
         (([0, 3], [0, 0]), IndexRangeError, "index 3"),
         ((0, 0, 0, 0), IndexRangeError, "too many"),
         (np.ones(4, bool), IndexRangeError, "mask of shape"),
@@ -153,7 +153,7 @@ def test_bad_keys_are_refused_and_change_nothing(key, error, message):
 def test_kernels_refuse_an_index_outside(index, monkeypatch):
     monkeypatch.setenv("SAMPAN_EAGER", "compiled")
     x, indices = paddle.ones([3, 4]), paddle.to_tensor([0, index])
-    with pytest.raises(IndexRangeError, match=f"index {index} "):
-        x[indices]
-    with pytest.raises(IndexRangeError, match=f"index {index} "):
+    with pytest.raises(IndexRangeError, match=rf"index {index}\b"):
+        x[indices, indices]
+    with pytest.raises(IndexRangeError, match=rf"index {index}\b"):
         paddle.scatter(x, indices, x[:2])

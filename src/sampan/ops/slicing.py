@@ -212,7 +212,7 @@ def split(
     """Equal parts, or parts of the given lengths, one of which may be -1 for the rest."""
     axis = real_axis(axis, x)
     whole = x.shape[axis]
-    if isinstance(num_or_sections, Sequence) or getattr(num_or_sections, "ndim", 0):
+    if isinstance(num_or_sections, Sequence) or getattr(num_or_sections, "shape", None):
         given = as_dims(num_or_sections)
         rest = whole - sum(given) - 1
         lengths = [rest if identical(length, -1) else length for length in given]
