@@ -91,7 +91,7 @@ class Relu(Activation):
     retains_result = True
 
     def reference(self, x: HostArray) -> HostArray:
-        return np.where(x > 0, x, 0)
+        return np.fmax(x, 0)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
         return [where(result > 0, grad, 0)]

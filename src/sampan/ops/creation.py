@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -265,10 +266,11 @@ def arange(
     name: Name = None,
 ) -> Tensor:
     given = (0, start, step) if end is None else (start, end, step)
-    first, last, stride = (x.item() if isinstance(x, Tensor | np.generic) else x for x in given)
+    numbers: list[Any] = [x.item() if isinstance(x, Tensor | np.generic) else x for x in given]
+    first, last, stride = numbers
     if stride == 0:
         raise ShapeError(f"{caller_location()}: arange never ends with a step of 0.")
-    fractional = any(isinstance(number, float) for number in (first, last, stride))
+    fractional = any(isinstance(number, float) for number in numbers)
     span, pace = (last - first, stride) if stride > 0 else (first - last, -stride)
     count = math.ceil(span / pace) if fractional else (span + pace - 1) // pace
     steps = Arange(0 if is_negative(count) else count)()

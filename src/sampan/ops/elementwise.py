@@ -1,8 +1,8 @@
 """What all elementwise ops share: broadcasting, promotion of their operands, and casts."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import ClassVar, Concatenate, ParamSpec, overload
+from collections.abc import Iterator
+from typing import Any, ClassVar, overload
 
 import numpy as np
 
@@ -26,12 +26,15 @@ from sampan.core.spec import Spec, broadcast
 from sampan.core.tensor import Name, Tensor, to_tensor
 from sampan.ops.creation import constant
 from sampan.ops.samples import SHAPES, Draw, Sample
+from sampan.ops.spellings import Function
 
 __all__ = ["cast", "clone", "masked_fill", "where"]
 
 Operand = Tensor | float | Size | HostArray
 Domains = tuple[tuple[float, float], ...]
-Rest = ParamSpec("Rest")
+
+# From this many elements on, a choice without branches repays its two extra passes.
+MANY_CHOICES = 2048
 
 
 class Elementwise(Op):
@@ -97,7 +100,14 @@ class Where(Elementwise):
         return super().infer(condition._replace(dtype=x.dtype), x, y)
 
     def reference(self, condition: HostArray, x: HostArray, y: HostArray) -> HostArray:
-        return np.where(condition, x, y)
+        if condition.size < MANY_CHOICES:
+            return np.where(condition, x, y)
+        # NumPy branches on each element, and mispredicts half of an irregular mask.
+        chosen, other = (each.view(f"u{x.itemsize}") for each in (x, y))
+        result = np.empty(np.broadcast(condition, x, y).shape, x.dtype)
+        bits = np.multiply(chosen ^ other, condition, out=result.view(chosen.dtype))
+        bits ^= other
+        return result
 
     def gradient(self, grad: Tensor, result: Tensor, condition: Tensor, *_: Tensor) -> Gradients:
         return None, where(condition, grad, 0), where(condition, 0, grad)
@@ -106,6 +116,7 @@ class Where(Elementwise):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls(), draw.mask(3, 17), draw(3, 17), draw(17)
         yield cls(), draw.mask(3, 1), draw(), draw(3, 17)
+        yield cls(), draw.mask(MANY_CHOICES, 2), draw(MANY_CHOICES, 2), draw(2)
 
 
 def cast(x: Tensor, dtype: DTypeName) -> Tensor:
@@ -127,19 +138,17 @@ def floating(x: Tensor) -> Tensor:
     return x if x.dtype.is_float else Cast(float32)(x)
 
 
-def rounds_once(
-    function: Callable[Concatenate[Tensor, Rest], Tensor],
-) -> Callable[Concatenate[Tensor, Rest], Tensor]:
+def rounds_once(function: Function) -> Function:
     """A composed function of real numbers, whose steps are taken in float32 at least."""
 
     @functools.wraps(function)
-    def composed(x: Tensor, *args: Rest.args, **kwargs: Rest.kwargs) -> Tensor:
+    def composed(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         x = floating(x)
         if x.dtype.wide is x.dtype:
             return function(x, *args, **kwargs)
         return cast(function(widen(x), *args, **kwargs), x.dtype)
 
-    return composed
+    return composed  # type: ignore[return-value]
 
 
 @overload

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -10,32 +11,31 @@ from sampan.core.dtype import HostArray
 # With |step| <= 1/256, each term is under a fifth of the last even at the far end.
 POINTS_IN_UNIT = 128
 FAR_END = 28  # erfc underflows float64 before this.
+TERMS = {4: 4, 8: 10}  # By the bytes in a float.
 
 
 @cache
-def _series(complement: bool) -> HostArray:
-    """[power, point]. The derivatives of erf are Hermite polynomials times a Gaussian."""
+def _series(complement: bool, dtype: np.dtype[Any]) -> HostArray:
+    """[power, point], for steps counted in points. erf's derivatives are Hermite functions."""
     x = np.arange(-FAR_END * POINTS_IN_UNIT, FAR_END * POINTS_IN_UNIT + 1) / POINTS_IN_UNIT
     rows = [np.array([*map(math.erfc if complement else math.erf, x)])]
     before, derivative = 0 * x, (-2 if complement else 2) / math.sqrt(math.pi) * np.exp(-x * x)
-    for order in range(1, 10):
-        rows.append(derivative / math.factorial(order))
+    for order in range(1, TERMS[dtype.itemsize]):
+        rows.append(derivative / math.factorial(order) / float(POINTS_IN_UNIT) ** order)
         before, derivative = derivative, -2 * (x * derivative + (order - 1) * before)
-    return np.stack(rows)
+    return np.stack(rows).astype(dtype)
 
 
 def _evaluate(x: HostArray, complement: bool) -> HostArray:
-    inside = np.clip(x, -FAR_END, FAR_END, dtype=np.float64)
-    nearest = np.rint(np.fmax(inside, -FAR_END) * POINTS_IN_UNIT)  # NaN travels in the step.
-    step, point = (
-        inside - nearest / POINTS_IN_UNIT,
-        nearest.astype(np.intp) + FAR_END * POINTS_IN_UNIT,
-    )
-    total, *lower = _series(complement)[: None if x.itemsize == 8 else 5][::-1]
-    total = total.take(point)
+    step = np.minimum(np.maximum(x, -FAR_END), FAR_END) * POINTS_IN_UNIT
+    nearest = np.rint(step)
+    step -= nearest
+    point = (nearest + FAR_END * POINTS_IN_UNIT).astype(np.intp)
+    highest, *lower = _series(complement, x.dtype)[::-1]
+    total = highest.take(point, mode="clip")  # A NaN may take any point: it travels in the step.
     for row in lower:
         total *= step
-        total += row.take(point)
+        total += row.take(point, mode="clip")
     return total
 
 

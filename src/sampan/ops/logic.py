@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
-_COMPARABLE = (Tensor, int, float, Size, np.ndarray, np.number, np.bool_)
+_COMPARABLE: tuple[type[Any], ...] = (Tensor, int, float, Size, np.ndarray, np.number, np.bool_)
 
 
 class Comparison(Binary):

@@ -2,17 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sampan.core.size import Size
 from sampan.core.tensor import Tensor
 
-Arguments = ParamSpec("Arguments")
+Function = TypeVar("Function", bound=Callable[..., Tensor])
 
 
-def takes_dim(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
+def takes_dim(function: Function) -> Function:
     """`dim=` stands for `axis=`."""
 
     @functools.wraps(function)
@@ -21,10 +21,10 @@ def takes_dim(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tens
             kwargs["axis"] = kwargs.pop("dim")
         return function(*args, **kwargs)
 
-    return call
+    return call  # type: ignore[return-value]
 
 
-def takes_sizes(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
+def takes_sizes(function: Function) -> Function:
     """`zeros(2, 3)` stands for `zeros([2, 3])`."""
 
     @functools.wraps(function)
@@ -33,4 +33,4 @@ def takes_sizes(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Te
             args = (args,)
         return function(*args, **kwargs)
 
-    return call
+    return call  # type: ignore[return-value]
