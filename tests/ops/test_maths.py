@@ -175,6 +175,12 @@ def test_numbers_that_a_dtype_cannot_hold_compare_by_value():
     assert (x + 300).tolist() == [44, 43]  # Arithmetic wraps, as in Paddle.
 
 
+def test_a_tensor_is_unequal_to_what_is_no_number():
+    x = paddle.ones([2])
+    assert x not in (None, "ones")
+    assert (x != "ones") is True
+
+
 def test_remembered_numbers_keep_the_sign_of_zero():
     one = paddle.ones([])
     assert [(one / zero).item() for zero in (0.0, -0.0, 0.0)] == [math.inf, -math.inf, math.inf]

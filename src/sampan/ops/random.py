@@ -42,7 +42,8 @@ BITS = 24  # In each number that `Uniform` gives.
 
 def _draws(shape: Shape, count: int, seed: int = 0) -> list[Tensor]:
     """Independent tensors in [0, 1). A `seed` other than 0 stands in for the counter."""
-    counter = scalar(seed * 0x9E3779B9, uint64) if seed else stream().reshape([])
+    # Seeds are spread out, since one call uses the next few counts too.
+    counter = scalar((seed << 8) % 2**64, uint64) if seed else stream().reshape([])
     draws = [Uniform(shape)(counter + step if step else counter) for step in range(count)]
     if not seed:
         stream().set_value(stream() + count)
