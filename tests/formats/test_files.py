@@ -82,6 +82,24 @@ def test_pir_leaves_out_absent_operands():
     ]
 
 
+def test_pir_flags_say_what_is_stored_and_what_is_trained():
+    def parameter(name, number, flags):
+        described = {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, [1], "NCHW"]}
+        return {"#": "p", "A": [0, 1, 1, name], "O": {"%": number, "TT": described}, "OA": flags}
+
+    content = pir([parameter("state", 8, [0, 1, 0]), parameter("x_mean", 9, [1, 1, 0])])
+    program = read_model_bytes(content, stream() + record([1], bytes(4))).program
+    trainable = {name: program.variables[name].trainable for name in program.parameters}
+    assert trainable == {"b": True, "w": True, "x_mean": False}
+    assert program.block.operators[-1].outputs == {"0": ["state"]}
+
+
+def test_statistics_are_not_trainable_where_the_file_does_not_say():
+    content = program_desc(operators=[operator("batch_norm", {"Mean": "b", "Scale": "w"}, {})])
+    variables = read_model_bytes(content, stream()).program.variables
+    assert (variables["b"].trainable, variables["w"].trainable) == (False, True)
+
+
 def test_attributes_and_blocks_survive_rewriting(tmp_path):
     attributes = [
         attribute("packed", 3, field(6, b"\x01\x02")),

@@ -75,11 +75,7 @@ class _Reader:
         match entry:
             case {"#": "p", "A": [_, _, _, str(name)], "O": result}:
                 variable = self._variables[self._define(result, "%", name)]
-                variable.persistable = True
-                # The flags are whether it is persistable, stops gradients and is trainable.
-                is_free = entry.get("OA", [1, 0, 1]) == [1, 0, 1]
-                variable.trainable = is_free and bool(variable.dtype and variable.dtype.is_float)
-                return None
+                return self._parameter(variable, entry.get("OA"))
             case {"#": str(coded), "A": [*listed], "I": [*operands], "O": [*results]}:
                 dialect, _, name = coded.partition(".")
                 operator = Operator(f"{_DIALECTS.get(dialect, dialect)}.{name}")
@@ -103,6 +99,16 @@ class _Reader:
                     str(i): [self._define(x, "%")] for i, x in enumerate(results) if _is_given(x)
                 }
                 return operator
+        return None
+
+    def _parameter(self, variable: Variable, flags: Any) -> Operator | None:
+        """The flags say whether it is persistable, stops gradients and is trainable."""
+        match flags, variable.dtype:
+            case [0, _, _], dtype.DType(name=element):  # Not stored, like an LSTM's dropout state.
+                settings = {"shape": list(variable.shape or ()), "dtype": element}
+                return Operator("pd_op.zeros", {}, {"0": [variable.name]}, settings)
+        is_float = variable.dtype is not None and variable.dtype.is_float
+        variable.persistable, variable.trainable = True, is_float and flags in (None, [1, 0, 1])
         return None
 
     def _use(self, operand: Any) -> str:
