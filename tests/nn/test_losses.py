@@ -60,6 +60,16 @@ def test_layer_with_its_defaults(name, others):
     assert_like_pytorch(getattr(nn, name)(), getattr(torch.nn, name)(), X, *others)
 
 
+@given(st.integers(0, 2**16), st.sampled_from(["mean", "none"]), st.sampled_from([0, 2]))
+def test_ctc_with_repeats_and_alignments_that_cannot_fit(seed, reduction, blank):
+    draw, options = np.random.default_rng(seed), {"blank": blank, "reduction": reduction}
+    labels = (blank + draw.integers(1, 3, (3, 3))) % 3
+    inputs = draw.normal(size=(6, 3, 3)), labels, draw.integers(1, 7, 3), draw.integers(0, 4, 3)
+    theirs = torch.nn.CTCLoss(**options, zero_infinity=True)
+    ours = nn.CTCLoss(**options, zero_infinity=True)
+    assert_like_pytorch(ours, lambda x, *rest: theirs(x.log_softmax(-1), *rest), *inputs)
+
+
 def test_smoothing_passes_over_ignored_labels():
     options = {"ignore_index": 1, "label_smoothing": 0.2}
     ours, theirs = nn.CrossEntropyLoss(**options), torch.nn.CrossEntropyLoss(**options)

@@ -67,7 +67,7 @@ def summary(
 def _blank_inputs(sizes: Any, dtypes: DTypes) -> list[Tensor]:
     is_one = hasattr(sizes, "shape") or all(size is None or isinstance(size, int) for size in sizes)
     specs = [sizes] if is_one else sizes
-    kinds = dtypes if isinstance(dtypes, list | tuple) else [dtypes] * len(specs)
+    kinds: Sequence[Any] = dtypes if isinstance(dtypes, list | tuple) else [dtypes] * len(specs)
     return [
         zeros(
             [1 if size in (None, -1) else size for size in getattr(spec, "shape", spec)],

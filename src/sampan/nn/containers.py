@@ -150,7 +150,7 @@ class Sequential(_List):
             match layer:
                 case {**named}:
                     for name, each in named.items():
-                        self.add_sublayer(name, each)
+                        self.add_sublayer(str(name), each)
                 case [str(name), each]:
                     self.add_sublayer(name, each)
                 case _:

@@ -7,6 +7,7 @@ from sampan.ops.borders import *
 from sampan.ops.channel_norms import *
 from sampan.ops.class_losses import *
 from sampan.ops.convolution import *
+from sampan.ops.ctc import *
 from sampan.ops.dense import *
 from sampan.ops.dot_product_attention import *
 from sampan.ops.dropout import *

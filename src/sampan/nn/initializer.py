@@ -192,8 +192,9 @@ class Dirac(Initializer):
             raise ShapeError(
                 f"{caller_location()}: {shape[0]} output channels do not make {self.groups} groups."
             )
-        values, centre = np.zeros(shape), [size // 2 for size in shape[2:]]
-        values[:, :, *centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
+        values = np.zeros(shape)
+        centre: Any = (..., *(size // 2 for size in shape[2:]))
+        values[centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
         return values
 
 

@@ -11,6 +11,7 @@ from sampan.ops.losses import Distance, check_reduction
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CTCLoss",
     "CosineEmbeddingLoss",
     "CrossEntropyLoss",
     "GaussianNLLLoss",
@@ -90,6 +91,24 @@ class NLLLoss(_Loss):
         name: Name = None,
     ) -> None:
         super().__init__(F.nll_loss, locals())
+
+
+class CTCLoss(_Loss):
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__(F.ctc_loss, locals())
+
+    def forward(  # type: ignore[override]
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        inputs = log_probs, labels, input_lengths, label_lengths
+        return F.ctc_loss(*inputs, self.blank, self.reduction, norm_by_times, self.zero_infinity)
 
 
 class KLDivLoss(_Loss):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -131,6 +132,10 @@ class Members:
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def get_sublayer(self, target: str) -> Layer:
+        """The layer at a dotted path."""
+        return cast("Layer", operator.attrgetter(target)(self) if target else self)
 
     def _named(
         self, table: str, prefix: str, include_sublayers: bool, remove_duplicate: bool

@@ -12,6 +12,7 @@ from sampan.nn.containers import LayerList
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import Optional
 from sampan.ops import concat, stack, where
+from sampan.ops.labels import steps_of
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 
@@ -29,15 +30,11 @@ def _each(function: Callable[..., Any], *nests: States) -> States:
     return getattr(first, "_make", type(first))(parts)
 
 
-def _steps(inputs: States, count: int, axis: int) -> list[States]:
-    """Cuts by halves. A part's gradient is as large as what it was cut from, so cutting each step
-    from the whole would make the backward pass quadratic in the length."""
-    if count == 1:
-        return [_each(lambda x: x.squeeze(axis), inputs)]
-    half, before = count // 2, (slice(None),) * axis
-    early = _each(lambda x: x[*before, :half], inputs)
-    late = _each(lambda x: x[*before, half:], inputs)
-    return _steps(early, half, axis) + _steps(late, count - half, axis)
+def _steps(inputs: States, axis: int) -> list[States]:
+    tensors: list[Tensor] = []
+    _each(tensors.append, inputs)
+    steps = zip(*(steps_of(x, axis) for x in tensors), strict=True)
+    return [_each(partial(next, iter(step)), inputs) for step in steps]
 
 
 def _advanced(running: Tensor, new: Tensor, old: Tensor) -> Tensor:
@@ -55,7 +52,7 @@ def _run(
 ) -> tuple[States, States]:
     tensors: list[Tensor] = []
     _each(tensors.append, inputs)
-    if tensors[0].ndim < 2 or not (count := int(tensors[0].shape[axis])):
+    if tensors[0].ndim < 2 or not tensors[0].shape[axis]:
         raise ShapeError(
             f"{caller_location()}: an input of {tensors[0].shape} has no steps on axis {axis}."
         )
@@ -66,7 +63,7 @@ def _run(
         cell.note_use()
         inputs, step = cell.project(inputs), cell.step  # One tall product, not one a step.
     outputs = []
-    for time, x in list(enumerate(_steps(inputs, count, axis)))[::order]:
+    for time, x in list(enumerate(_steps(inputs, axis)))[::order]:
         output, new = step(x, states, **options)
         outputs.append(output)
         states = new if lengths is None else _each(partial(_advanced, lengths > time), new, states)
@@ -134,11 +131,13 @@ class _Stacked(LayerList):
         self.num_directions = 1 if direction == "forward" else 2
         for level in range(num_layers):
             cells = {suffix: cell(input_size) for suffix in ("", "_reverse")[: self.num_directions]}
-            self.append((RNN, BiRNN)[len(cells) - 1](*cells.values(), time_major=time_major))
+            runner: Callable[..., Layer] = RNN if len(cells) == 1 else BiRNN
+            self.append(runner(*cells.values(), time_major=time_major))
             for suffix, each in cells.items():  # Paddle's files hold each weight under both names.
                 for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"):
                     self.add_parameter(f"{name}_l{level}{suffix}", getattr(each, name))
-            self.hidden_size, input_size = each.hidden_size, len(cells) * each.weight_hh.shape[1]
+            self.hidden_size = each.hidden_size
+            input_size = len(cells) * int(each.weight_hh.shape[1])
 
     def _holding(self, items: list[Any]) -> Layer:
         return LayerList(items)
@@ -146,11 +145,12 @@ class _Stacked(LayerList):
     def forward(
         self, inputs: Tensor, initial_states: States = None, sequence_length: Lengths = None
     ) -> tuple[Tensor, States]:
-        ways, finals = self.num_directions, []
+        ways = self.num_directions
+        finals: list[States] = []
         starts = [None] * (len(self) * ways)
         if initial_states is not None:
             _each(partial(_require_states, len(starts)), initial_states)
-            starts = _steps(initial_states, len(starts), 0)
+            starts = _steps(initial_states, 0)
         for level, layer in enumerate(self):
             inputs = F.dropout(inputs, self.dropout if level else 0, training=self.training)
             start = starts[level] if ways == 1 else starts[2 * level : 2 * level + 2]

@@ -57,7 +57,7 @@ def cross_entropy(
         if weights is None and ignore_index >= 0:
             weights = cast(label != ignore_index, loss.dtype)
     if reduction == "none" and (keeps_axis or label_smoothing):
-        loss, weights = (x if x is None else x.unsqueeze(axis) for x in (loss, weights))
+        return _weighted(loss, weights, reduction, input).unsqueeze(axis)
     return _weighted(loss, weights, reduction, input)
 
 

@@ -2,8 +2,6 @@
 
 from functools import reduce
 
-import numpy as np
-
 from sampan.core.dtype import promote
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.mode import mode, no_grad
@@ -12,6 +10,7 @@ from sampan.ops.arithmetic import maximum
 from sampan.ops.creation import ones
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather, ScatterAdd
+from sampan.ops.lengths import vector_norm
 from sampan.ops.row_gradient import gather_rows
 
 __all__ = ["bilinear", "cosine_similarity", "embedding", "linear", "pairwise_distance"]
@@ -81,17 +80,9 @@ def padding_row(padding_idx: int, weight: Tensor) -> int:
 @no_grad()
 def _shorten_rows(weight: Tensor, ids: Tensor, max_norm: float, p: float) -> None:
     rows = widen(Gather()(weight, ids))
-    norms = length(rows, p, -1)
+    norms = vector_norm(rows, p, -1, keepdim=True)
     shortened = where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
     weight[ids] = cast(shortened, weight.dtype)
-
-
-def length(x: Tensor, p: float, axis: int) -> Tensor:
-    size = abs(x)
-    if p == np.inf:
-        return size.max(axis, keepdim=True)
-    total = (size**p).sum(axis, keepdim=True)
-    return total.sqrt() if p == 2 else total ** (1 / p)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
@@ -110,5 +101,4 @@ def pairwise_distance(
     name: Name = None,
 ) -> Tensor:
     """The p-norm of x - y + epsilon along the last axis."""
-    distance = length(widen(x) - widen(y) + epsilon, p, -1)
-    return rounded(distance if keepdim else distance.squeeze(-1), x, y)
+    return rounded(vector_norm(widen(x) - widen(y) + epsilon, p, -1, keepdim), x, y)

@@ -79,6 +79,15 @@ def label_smooth(
     return cast((1 - epsilon) * wide + epsilon * prior, label.dtype)
 
 
+def steps_of(x: Tensor, axis: int) -> list[Tensor]:
+    """`unbind`, by halves. A part's gradient is as large as what it was cut from, so cutting each
+    step from the whole would make the backward pass quadratic in the length."""
+    half, before = int(x.shape[axis]) // 2, (slice(None),) * axis
+    if not half:
+        return [x.squeeze(axis)] if x.shape[axis] else []
+    return steps_of(x[*before, :half], axis) + steps_of(x[*before, half:], axis)
+
+
 def sequence_mask(
     x: Tensor, maxlen: DimLike | None = None, dtype: DTypeName = "int64", name: Name = None
 ) -> Tensor:
