@@ -14,7 +14,8 @@ from sampan.ops import dropout as dropping
 Binary = Callable[[Tensor, Tensor], Tensor]
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp expm1 floor log
-    log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"""
+    log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh
+    trunc"""
 for name in _UNARY.split():
     direct(getattr(ops, name), name)
 for name in ("isfinite", "isinf", "isnan"):

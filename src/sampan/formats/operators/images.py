@@ -1,5 +1,6 @@
 """Convolution, pooling, resampling and padding."""
 
+from collections.abc import Callable
 from typing import Any
 
 from sampan.core.size import Dim
@@ -128,35 +129,36 @@ def pool_with_positions(
     return tuple(largest(x, window, strides, paddings, return_mask=True, ceil_mode=rounds_up))
 
 
-_MODES = ("nearest", "linear", "bilinear", "bicubic", "trilinear")
+def _resizer(rounds_factors: bool) -> Callable[..., Tensor]:
+    """Paddle 1.x uses a factor only to find the size, and then steps by the ratio of sizes."""
+
+    def resize(
+        x: Tensor,
+        size: list[Dim] | None,
+        listed: list[Dim] | None,
+        factors: list[float] | None,
+        depth: int,
+        height: int,
+        width: int,
+        mode: str = "bilinear",
+        aligns_corners: bool = True,
+        alignment: int = 1,
+        layout: str | None = None,
+    ) -> Tensor:
+        rank, size = x.ndim - 2, listed or size
+        settings = mode, aligns_corners, alignment, _layout(layout, x)
+        if size or not factors or factors[0] <= 0:
+            return resampling.interpolate(x, size or [depth, height, width][-rank:], None, *settings)
+        return resampling.interpolate(x, None, (factors * rank)[:rank], *settings, rounds_factors)
+
+    return resize
 
 
-@declare(
-    " ".join(f"{mode}_interp {mode}_interp_v2" for mode in _MODES),
-    "X, OutSize:sizes, SizeTensor:sizes, Scale|scale:sizes; out_d, out_h, out_w, interp_method, "
-    "align_corners, align_mode, data_layout|data_format",
-)
-def interpolate(
-    x: Tensor,
-    size: list[Dim] | None,
-    listed: list[Dim] | None,
-    factors: list[float] | None,
-    depth: int,
-    height: int,
-    width: int,
-    mode: str = "bilinear",
-    aligns_corners: bool = True,
-    alignment: int = 1,
-    layout: str | None = None,
-) -> Tensor:
-    rank = x.ndim - 2
-    size = listed or size
-    if size or not factors or factors[0] <= 0:
-        size, factors = size or [depth, height, width][-rank:], None
-    else:
-        factors = (factors * rank)[:rank]
-    layout = _layout(layout, x)
-    return resampling.interpolate(x, size, factors, mode, aligns_corners, alignment, layout)
+_RESIZE = """X, OutSize:sizes, SizeTensor:sizes, Scale|scale:sizes; out_d, out_h, out_w,
+    interp_method, align_corners, align_mode, data_layout|data_format"""
+for name in ("nearest", "linear", "bilinear", "bicubic", "trilinear"):
+    direct(_resizer(rounds_factors=True), f"{name}_interp", _RESIZE)
+    direct(_resizer(rounds_factors=False), f"pd_op.{name}_interp {name}_interp_v2", _RESIZE)
 
 
 @declare("pad", "X, pad_value:float; paddings")

@@ -15,6 +15,7 @@ from sampan.ops import dense
 _STARTS = "StartsTensor|StartsTensorList|starts:sizes"
 _RANGES = f"{_STARTS}, EndsTensor|EndsTensorList|ends:sizes"
 _STEPS = "StridesTensor|StridesTensorList|StepsTensorList|strides|steps:ints"
+_STRIDED = f"Input, {_RANGES}, {_STEPS}; axes, decrease_axis"
 _NO_END = 10**9  # Exporters write this or more for a bound that was left out.
 
 direct(ops.gather, "gather", "X, Index, Axis|axis:int")
@@ -35,7 +36,7 @@ def _key(
 ) -> tuple[slice, ...]:
     key = [slice(None)] * x.ndim
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
-        is_open = isinstance(end, int) and end >= _NO_END and step > 0
+        is_open = isinstance(end, int) and (end if step > 0 else -end) >= _NO_END
         key[axis] = slice(start, None if is_open else end, step)
     return tuple(key)
 
@@ -46,7 +47,7 @@ def _without(shape: list[Dim], axes: list[int] | None) -> list[Dim]:
 
 
 @declare("slice", f"Input, {_RANGES}; strides, axes, decrease_axis")
-@declare("strided_slice", f"Input, {_RANGES}, {_STEPS}; axes, decrease_axis")
+@declare("pd_op.strided_slice", _STRIDED)
 def cut(
     x: Tensor | list[Tensor],
     starts: list[Dim],
@@ -61,6 +62,20 @@ def cut(
     for axis in dropped or []:
         key[axis] = key[axis].start
     return x[tuple(key)]
+
+
+@declare("strided_slice", _STRIDED)
+def cut_as_before_pir(
+    x: Tensor,
+    starts: list[Dim],
+    ends: list[Dim],
+    steps: list[int],
+    axes: list[int],
+    dropped: list[int] | None,
+) -> Tensor | list[Tensor]:
+    """Going backwards, an end of -1 is the place before the first."""
+    ends = [-_NO_END if n < 0 and end == -1 else end for end, n in zip(ends, steps, strict=True)]
+    return cut(x, starts, ends, steps, axes, dropped)
 
 
 _TARGET = f"{_RANGES}, {_STEPS}; axes, decrease_axes, none_axes"

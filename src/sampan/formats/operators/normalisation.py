@@ -79,3 +79,11 @@ def affine_channel(x: Tensor, weight: Tensor, bias: Tensor, layout: str = "NCHW"
 def unit_length(x: Tensor, axis: int, epsilon: float = 1e-10) -> tuple[Tensor, Tensor]:
     length = (x.square().sum(axis, keepdim=True) + epsilon).sqrt()
     return x / length, length
+
+
+@declare("lrn", "X; n, alpha, beta, k, data_format")
+def local_response_norm(
+    x: Tensor, size: int, alpha: float, beta: float, k: float, layout: str = "NCHW"
+) -> Tensor:
+    """Here `alpha` multiplies the neighbours' sum, not their mean."""
+    return channel_norms.local_response_norm(x, size, alpha * size, beta, k, _layout(layout, x))
