@@ -11,10 +11,11 @@ from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import DimLike, DimsLike
 from sampan.ops.creation import full, scalar
 from sampan.ops.elementwise import Operand, cast, where, widen
+from sampan.ops.keys import Window
 from sampan.ops.picking import Combine, Pick, put
 from sampan.ops.selecting import coordinates_along, flat_index, require_mask
 from sampan.ops.slicing import concat, ranges_of, real_axis, section, unbind
-from sampan.ops.subscripts import Window, as_values, updated
+from sampan.ops.subscripts import as_values, updated
 from sampan.ops.views import along, expanded, flatten, moveaxis
 
 __all__ = [
