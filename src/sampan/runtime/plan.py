@@ -11,7 +11,7 @@ from sampan.graph.rewrites import optimise, packing
 from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.runtime.segment import Segment
 from sampan.runtime.timing import timed
-from sampan.runtime.weights import Resident, fold_weights
+from sampan.runtime.weights import PackedWeight, Resident, fold_weights
 
 
 class Plan:
@@ -28,7 +28,7 @@ class Plan:
         """`state` has the arrays of the graph's last inputs. If `generic`, no size is fixed."""
         graph = apply_rewrites(optimise(graph), packing(device.panel_width))
         self.graph, folded = fold_weights(graph, state or {}, device)
-        self.weights = list(folded.values())
+        self.weights = [x for x in folded.values() if isinstance(x, PackedWeight)]
         self._state = dict(state or {})
         residents: dict[Node, Resident] = {**self._state, **folded}
         self.device = device
