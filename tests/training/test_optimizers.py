@@ -123,6 +123,29 @@ def test_a_plan_follows_the_schedule_and_changed_settings(monkeypatch):
     np.testing.assert_allclose(weight.numpy(), want, rtol=1e-12)
 
 
+@pytest.mark.slow
+def test_a_plan_updates_weights_that_an_evaluation_has_packed(monkeypatch):
+    monkeypatch.setattr(plans, "EAGER_STEPS", 1)
+    layer, x = nn.Linear(3, 5), paddle.eye(3)
+    optimizer, want = paddle.optimizer.SGD(1, [layer.weight]), layer.weight.numpy()
+    evaluate = paddle.no_grad()(paddle.jit.to_static(layer.forward))
+    for grad in GRADS:
+        layer.weight.grad = paddle.to_tensor(grad, "float32")
+        optimizer.step()
+        np.testing.assert_allclose(evaluate(x).numpy(), want := want - grad, atol=1e-5)
+
+
+def test_steps_go_on_while_capturing_is_switched_off(monkeypatch):
+    monkeypatch.setattr(plans, "EAGER_STEPS", 1)
+    weight = parameter(START)
+    paddle.jit.enable_to_static(False)
+    try:
+        moved = descend(paddle.optimizer.SGD(1, [weight]), weight)
+    finally:
+        paddle.jit.enable_to_static(True)
+    np.testing.assert_allclose(moved, START - sum(GRADS))
+
+
 def test_a_copied_optimizer_moves_its_own_parameters(monkeypatch):
     monkeypatch.setattr(plans, "EAGER_STEPS", 1)
     weight = parameter(START)

@@ -55,7 +55,11 @@ class _Compiled:
     def __call__(self, pairs: Pairs) -> None:
         # With plain gradients, all that a captured function checks on each call is known to hold.
         arrays = [grad.array for _, grad in pairs if type(grad) is Tensor]
-        plain = [x.spec for x in arrays if x.layout.is_dense and x.storage not in self._weights]
+        plain = [
+            x.spec
+            for x in arrays
+            if (x.is_upload or x.layout.is_dense) and x.storage not in self._weights
+        ]
         if plan := self._dense.get(specs := tuple(plain)):
             plan(arrays)
             return
