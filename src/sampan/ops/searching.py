@@ -1,6 +1,8 @@
 """Finding values among others: where they belong, which are distinct, and how often they occur."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Literal
 
 from sampan.core.dtype import INDICES, DTypeName, float32, float64, int32, int64, promote
@@ -97,19 +99,29 @@ def _as_matrix(entries: Tensor) -> Tensor:
     return Reshape((entries.shape[0], product(entries.shape[1:])))(entries.detach())
 
 
-def _runs(entries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Where each run of equal entries starts, each entry's run, and each run's length."""
-    matrix, positions = _as_matrix(entries), Arange(entries.shape[0])()
-    differences = (matrix != Pick()(matrix, positions - 1)).sum(1)
-    is_start = (positions == 0) | (differences > 0)
-    starts, runs = true_positions(is_start), cast(is_start, int64).cumsum(0) - 1
-    return starts, runs, Search(right=True)(runs, Pick()(runs, starts)) - starts
+class Runs:
+    """The runs of equal entries along a tensor's first axis."""
+
+    def __init__(self, entries: Tensor) -> None:
+        matrix, positions = _as_matrix(entries), Arange(entries.shape[0])()
+        differs = matrix != Pick()(matrix, positions - 1)
+        differs = flatten(differs) if identical(matrix.shape[1], 1) else differs.any(1)
+        self.is_start = (positions == 0) | differs
+        self.starts = true_positions(self.is_start)
+
+    @cached_property
+    def numbers(self) -> Tensor:
+        """Each entry's run."""
+        return cast(self.is_start, int64).cumsum(0) - 1
+
+    def lengths(self) -> Tensor:
+        return put(full(self.starts.shape, 0, int64), scalar(1, int64), [self.numbers], "add")
 
 
 def _returned(
-    values: Tensor, dtype: DTypeName, *extras: tuple[bool, Tensor]
+    values: Tensor, dtype: DTypeName, *extras: tuple[bool, Callable[[], Tensor]]
 ) -> Tensor | tuple[Tensor, ...]:
-    wanted = [cast(extra, dtype) for is_wanted, extra in extras if is_wanted]
+    wanted = [cast(compute(), dtype) for is_wanted, compute in extras if is_wanted]
     return (values, *wanted) if wanted else values
 
 
@@ -133,11 +145,15 @@ def unique(
         ::-1
     ]:  # Stable sorts, the least significant first.
         order = Pick()(order, order_of(Pick()(column, order)))
-    starts, runs, counts = _runs(Pick()(entries, order))
-    first = Pick()(order, starts)
-    extras = (return_index, first), (return_inverse, put(runs, runs, [order]))
-    values = moveaxis(Pick()(entries, first), 0, axis)
-    return _returned(values, dtype, *extras, (return_counts, counts))
+    runs = Runs(Pick()(entries, order))
+    first = Pick()(order, runs.starts)
+    return _returned(
+        moveaxis(Pick()(entries, first), 0, axis),
+        dtype,
+        (return_index, lambda: first),
+        (return_inverse, lambda: put(runs.numbers, runs.numbers, [order])),
+        (return_counts, runs.lengths),
+    )
 
 
 def unique_consecutive(
@@ -150,9 +166,10 @@ def unique_consecutive(
 ) -> Tensor | tuple[Tensor, ...]:
     """The first of each run of equal elements, or of equal entries along an axis."""
     entries, axis = _entries(x, axis)
-    starts, runs, counts = _runs(entries)
-    values = moveaxis(Pick()(entries, starts), 0, axis)
-    return _returned(values, dtype, (return_inverse, runs), (return_counts, counts))
+    runs = Runs(entries)
+    values = moveaxis(Pick()(entries, runs.starts), 0, axis)
+    extras = (return_inverse, lambda: runs.numbers), (return_counts, runs.lengths)
+    return _returned(values, dtype, *extras)
 
 
 def bincount(
