@@ -112,6 +112,11 @@ def test_one_graph_serves_every_batch_and_refuses_a_bad_label():
             function(inputs[0], inputs[1] * 2)
 
 
+def test_labels_may_be_of_any_integer_type():
+    x, label = paddle.to_tensor(X), paddle.to_tensor(CLASSES)
+    assert F.cross_entropy(x, label.astype("uint8")).item() == F.cross_entropy(x, label).item()
+
+
 def test_bad_arguments_are_named():
     with pytest.raises(ShapeError, match="soft_label=True"):
         F.cross_entropy(paddle.to_tensor(X), paddle.to_tensor(SHARES))

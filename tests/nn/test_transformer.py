@@ -54,7 +54,7 @@ def test_stacked_layers_start_with_weights_of_their_own():
     assert (first.linear1.weight != second.linear1.weight).all()
 
 
-@pytest.mark.parametrize("mask_dtype", ["bool", "float32"])
+@pytest.mark.parametrize("mask_dtype", ["bool", pytest.param("float32", marks=pytest.mark.slow)])
 def test_a_captured_encoder_runs_the_fused_kernels(mask_dtype):
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(WIDTH, HEADS, 20), 2).eval()
     x, real = paddle.randn([2, 3, WIDTH]), paddle.to_tensor([[1, 1, 1], [1, 1, 0]])[:, None, None]

@@ -135,6 +135,7 @@ _NETWORK_FUNCTIONS: dict[str, Example] = {
     "dice_loss softmax_with_cross_entropy": lambda f, d: f(d(3, 5), d.ids(5, 3, 1)),
     "cosine_embedding_loss npair_loss": lambda f, d: f(d(3, 5), d(3, 5), d.fixed(1, -1, 1)),
     "hinge_embedding_loss": lambda f, d: f(d(3), d.fixed(1, -1, 1)),
+    "ctc_loss": lambda f, d: f(d(3, 1, 4), d.ids(3, 1, 2) + 1, to_tensor([3]), to_tensor([2])),
     """adaptive_avg_pool1d adaptive_max_pool1d avg_pool1d max_pool1d
     """: lambda f, d: f(d(2, 3, 7), 2),
     """adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d max_pool2d channel_shuffle group_norm

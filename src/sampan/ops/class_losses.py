@@ -68,6 +68,8 @@ def _classes(label: Tensor, scores: Tensor) -> Tensor:
             f"{caller_location()}: {rows} rows of {scores.shape[-1]} classes need a label each, "
             f"not {label.shape}. If the labels are distributions, pass soft_label=True."
         )
+    if label.dtype.bytes < 4 and not label.dtype.is_float:
+        label = cast(label, "int32")
     return label.squeeze(-1) if label.ndim == scores.ndim else label
 
 
