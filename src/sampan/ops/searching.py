@@ -115,7 +115,7 @@ class Runs:
         return cast(self.is_start, int64).cumsum(0) - 1
 
     def lengths(self) -> Tensor:
-        return put(full(self.starts.shape, 0, int64), scalar(1, int64), [self.numbers], "add")
+        return Search(right=True)(self.numbers, Pick()(self.numbers, self.starts)) - self.starts
 
 
 def _returned(
