@@ -74,6 +74,10 @@ class Emitter(ABC):
         """One made inside `lanes` has a value for each lane, unless it is `uniform`."""
 
     @abstractmethod
+    def workers(self) -> Handle:
+        """How many iterations of the parallel loop may run at once. No result may depend on it."""
+
+    @abstractmethod
     def parallel(self, count: Handle, cost: Handle) -> Iterator[Handle]:
         """The kernel's one outer loop. An iteration is about `cost` elements of work."""
 

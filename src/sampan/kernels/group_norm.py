@@ -13,12 +13,14 @@ from sampan.kernels.buffers import Buffer
 from sampan.kernels.loops import (
     Position,
     Variable,
+    is_one,
     lanes,
     parallel,
     reduce_several,
     repeat_while,
     row_sum,
     serial,
+    workers,
 )
 from sampan.kernels.registry import kernel
 from sampan.kernels.summation import COLUMNS_IN_BLOCK, ROWS_IN_BLOCK
@@ -42,7 +44,6 @@ from sampan.ops.group_norm import (
     OverGroups,
 )
 
-LEAST_TASKS = 8  # With channels last, the rows of a smaller batch are cut into strips.
 STRIP_UNIT = 32  # Channels. Strips of such units are whole vectors and whole cache lines.
 ROWS_AHEAD = 8  # The hardware does not see a strip's next rows coming.
 ELEMENTS_AHEAD = 1024
@@ -103,9 +104,14 @@ class Strip:
                         total[c], part[c] = total[c] + part[c], 0
             return totals
         zero = as_value(0, self.x.dtype.wide)
-        for c in serial(0, self.count):
-            for start in serial(0, self.places, COLUMNS_IN_BLOCK):
-                count = least(self.places - start, COLUMNS_IN_BLOCK)
+        rows, length = self.count, self.places
+        if len(read) == 1 and not is_one(length):
+            # Only the group's total is wanted. If its channels follow each other, they are one row.
+            joined = as_value(self.x.strides[1]) == length * self.x.strides[2]
+            rows, length = select(joined, 1, rows), select(joined, rows * length, length)
+        for c in serial(0, rows):
+            for start in serial(0, length, COLUMNS_IN_BLOCK):
+                count = least(length - start, COLUMNS_IN_BLOCK)
 
                 def terms_at(lane: Index) -> Sequence[Value]:
                     for buffer in read:
@@ -122,10 +128,8 @@ class Strip:
         means, width = self.vector(), self.op.width
         count = as_value(greatest(self.places * width, 1)).to(float64)
         for start in serial(0, self.count, width):
-            group = Variable(0, float64)
-            for c in serial(start, start + width):
-                group.value += total(c).to(float64)
-            mean = (group.value / count).to(means.dtype)
+            group = row_sum(width, float64, lambda c: total(start + c).to(float64))
+            mean = (group / count).to(means.dtype)
             for lane in lanes(width):
                 means[start + lane] = mean
         return means
@@ -163,7 +167,7 @@ class Strip:
 
 
 def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
-    """A channel's sums do not depend on the strip that it is in."""
+    """With channels last, rows are cut if there are fewer samples than workers. No sum changes."""
     batch, channels, places = x.shape[0], op.groups * op.width, x.shape[1 if op.last else 2]
     step: Index = op.width
     capacity = op.width
@@ -172,7 +176,7 @@ def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
         unit = unit if unit <= WIDEST_GROUP else op.width
         units = math.ceil(channels / unit)
         capacity = unit * min(units, WIDEST_GROUP // unit)
-        step = least(unit * greatest(ceil_divide(units * batch, LEAST_TASKS), 1), capacity)
+        step = least(unit * greatest(ceil_divide(units * batch, workers()), 1), capacity)
     for sample, part in parallel(batch, ceil_divide(channels, step), cost=2 * step * places):
         count = least(channels - part * step, step) if op.last else op.width
         yield Strip(op, x, sample, part * step, count, capacity)
@@ -180,12 +184,14 @@ def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
 
 @kernel(GroupNorm)
 def group_norm(op: GroupNorm, x: Buffer, weight: Buffer, bias: Buffer, result: Buffer) -> None:
-    result = result if op.last else result.streamed()
+    result = result.streamed()
     for strip in strips(op, x):
         (mean, gain), shift = strip.moments(), strip.vector()
         for c in lanes(strip.count):
             gain[c], shift[c] = gain[c] * strip.own(weight, c), strip.own(bias, c)
         for c, at in strip.elements():
+            if op.last:
+                x.prefetch(at, beyond=ROWS_AHEAD * x.strides[1])
             result[at] = fma(x[at] - mean[c], gain[c], shift[c])
 
 

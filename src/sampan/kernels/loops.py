@@ -13,7 +13,16 @@ from typing import Any
 
 from sampan.core.dtype import DType, int64
 from sampan.kernels.emitter import Handle, current
-from sampan.kernels.values import Index, Number, Value, as_value, ceil_divide, least, maximum
+from sampan.kernels.values import (
+    Index,
+    Number,
+    Value,
+    as_value,
+    ceil_divide,
+    greatest,
+    least,
+    maximum,
+)
 
 Position = tuple[Index, ...]
 
@@ -75,6 +84,10 @@ def parallel(*shape: Index, cost: Index = 1) -> Iterator[Position]:
         yield unflatten(Value(flat, int64), shape)
 
 
+def workers() -> Value:
+    return Value(current.get().workers(), int64)
+
+
 def lanes(count: Index) -> Iterator[Index]:
     if is_one(count):
         yield 0
@@ -104,12 +117,21 @@ def pieces(
     outer, width, after = shape[: max(axis, 0)], shape[axis] if shape else 1, shape[axis + 1 :]
     whole = isinstance(width, int) and width <= piece
     count = 1 if whole else ceil_divide(width, piece)
-    for *row, part in parallel(*outer, count, cost=least(width, piece) * cost):
+    *planes, rows = outer or (1,)
+    # Short rows go several to an iteration, which spares each the divisions that find its place.
+    work = greatest(least(width, piece) * cost, 1)
+    height = 1 if is_one(rows) else greatest(least(rows, PIECE // work), 1)
+    for *plane, block, part in parallel(
+        *planes, ceil_divide(rows, height), count, cost=height * work
+    ):
+        first = block * height
+        for row in [first] if is_one(height) else serial(first, least(first + height, rows)):
 
-        def position(lane: Index) -> Position:
-            return (*row, part * piece + lane, *[0] * len(after))[: len(shape)]
+            def position(lane: Index) -> Position:
+                leading = (*plane, row)[: len(outer)]
+                return (*leading, part * piece + lane, *[0] * len(after))[: len(shape)]
 
-        yield position, width if whole else least(width - part * piece, piece)
+            yield position, width if whole else least(width - part * piece, piece)
 
 
 def elements(shape: Sequence[Index], piece: int = PIECE, cost: Index = 1) -> Iterator[Position]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from sampan.core.dtype import DType, int64
+from sampan.core.dtype import DType, int64, uint16, uint32
 from sampan.devices.cpu.vectors import (
     BIT,
     BYTE,
@@ -25,6 +25,7 @@ from sampan.kernels.values import Value
 
 # 100 ns of latency at 20 GB/s. The hardware prefetcher stops at the end of each page.
 BYTES_AHEAD = 2048
+SHORT = ir.IntType(16)
 
 
 class VectorMemory(VectorArithmetic):
@@ -34,6 +35,7 @@ class VectorMemory(VectorArithmetic):
         self.register_bytes = register_bytes
         self.module = ir.Module()
         self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
+        self.rest: Any = None  # How many they are, which is at least 1.
         # Loads that are not valid read this instead. It is as wide as the widest vector.
         self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 16), "zeros")
         self.zeros.linkage, self.zeros.global_constant = "private", True
@@ -63,6 +65,8 @@ class VectorMemory(VectorArithmetic):
         address = self._address(memory, element, offset.start if varies(offset) else offset)
         if valid is not None:
             address = builder.select(valid, address, builder.bitcast(self.zeros, POINTER))
+        if varies(offset) and mask is self.mask and self._lacks_masks(dtype):
+            return self._load_last_halves(address)
         if varies(offset) and mask is not None:
             return self._masked("load", address, dtype, mask)
         kind = ir.VectorType(element, self.width) if varies(offset) else element
@@ -89,6 +93,8 @@ class VectorMemory(VectorArithmetic):
                 self.builder.extract_element(self.spread(value), INT(0)) if varies(value) else value
             )
             self.builder.store(value, address, align=dtype.bytes)
+        elif self._lacks_masks(dtype):
+            self._store_last_halves(address, self.spread(value))
         elif self.mask is not None:
             self._masked("store", address, dtype, self.mask, self.spread(value))
         elif streams is None:
@@ -119,6 +125,45 @@ class VectorMemory(VectorArithmetic):
             byte_offset = self.builder.extract_element(self.spread(byte_offset), INT(0))
         arguments = [self._address(memory, BYTE, byte_offset), INT(0), INT(2), INT(1)]  # To L2.
         call(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    def first_lanes(self, count: Any, width: int) -> Any:
+        """A mask of `width` lanes, true in the first `count`."""
+        with self._width(width):
+            limit = self.spread(self.builder.trunc(count, INT))
+        return self.builder.icmp_signed("<", ir.Constant(limit.type, list(range(width))), limit)
+
+    def _lacks_masks(self, dtype: DType) -> bool:
+        """Only AVX-512 masks 16-bit elements. Elsewhere LLVM would branch on each lane."""
+        return self.rest is not None and dtype.bytes == 2 and self.register_bytes < 64
+
+    def _load_last_halves(self, address: Any) -> Any:
+        """Whole pairs under a mask, and then the last element by itself."""
+        builder, pairs = self.builder, self.width // 2
+        last = builder.sub(self.rest, WORD(1))
+        whole = self.first_lanes(builder.lshr(self.rest, WORD(1)), pairs)
+        with self._width(pairs):
+            loaded = self._masked("load", address, uint32, whole)
+        odd = self.spread(builder.load(self._address(address, SHORT, last), typ=SHORT, align=2))
+        is_last = builder.xor(self.mask, self.first_lanes(last, self.width))
+        return builder.select(is_last, odd, builder.bitcast(loaded, odd.type))
+
+    def _store_last_halves(self, address: Any, vector: Any) -> None:
+        """By way of the stack: the first and the last 2^n elements, which between them are all."""
+        builder, spilled = self.builder, self.local(uint16, self.width)
+        builder.store(vector, spilled)
+        for size in (1 << n for n in range(self.width.bit_length() - 1)):
+            fits = Value(self.rest, int64) & -size == size
+            with builder.if_then(fits.handle):
+                for start in (WORD(0), builder.sub(self.rest, WORD(size))):
+                    source, target = (self._address(x, SHORT, start) for x in (spilled, address))
+                    run = builder.load(source, typ=ir.VectorType(SHORT, size), align=2)
+                    builder.store(run, target, align=2)
+
+    @contextmanager
+    def _width(self, width: int) -> Iterator[None]:
+        self.width, before = width, self.width
+        yield
+        self.width = before
 
     def _opaque(self, mask: Any) -> Any:
         """The mask, with what LLVM knows of its lanes hidden.

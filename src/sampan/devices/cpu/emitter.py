@@ -84,6 +84,9 @@ class LlvmEmitter(VectorMemory):
 
         return lambda: self.builder.load(slot), assign
 
+    def workers(self) -> Handle:
+        return self.threads
+
     def parallel(self, count: Handle, cost: Handle) -> Iterator[Handle]:
         total, task = Value(count, int64), Value(self.task, int64)
         batch = at_least(ELEMENTS_IN_TASK // at_least(Value(cost, int64), 1), 1)
@@ -93,13 +96,12 @@ class LlvmEmitter(VectorMemory):
             yield index.handle
 
     @contextmanager
-    def vector(self, width: int, mask: Callable[[], Any] = lambda: None) -> Iterator[Value]:
+    def vector(self, width: int) -> Iterator[Value]:
         """Emit the block once, for `width` lanes. It is given the lane's number."""
         assert not self.width, "lanes do not nest"
         self.width = width
-        self.mask = mask()
         yield Value(Ramp(WORD(0)), int64)
-        self.width, self.mask = 0, None
+        self.width, self.mask, self.rest = 0, None, None
 
     def lanes(self, count: Handle, width: int | None = None) -> Iterator[Handle]:
         width = width or self.default_width
@@ -111,14 +113,9 @@ class LlvmEmitter(VectorMemory):
                 with self.vector(width):
                     yield Ramp(start.handle)
         if known is None or known % width:
-
-            def in_range() -> Any:
-                rest = self.spread(self.builder.trunc((total - whole).handle, INT))
-                return self.builder.icmp_signed(
-                    "<", ir.Constant(rest.type, list(range(width))), rest
-                )
-
-            with self.when((whole < total).handle), self.vector(width, in_range):
+            with self.when((whole < total).handle), self.vector(width):
+                self.rest = (total - whole).handle
+                self.mask = self.first_lanes(self.rest, width)
                 yield Ramp(whole.handle)
 
     def reduce(
