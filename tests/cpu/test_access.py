@@ -7,6 +7,13 @@ import sampan as paddle
 from sampan.ops.slicing import Unslice
 
 
+def test_16_bit_rows_of_every_length(isa):
+    values = np.arange(3 * 40, dtype=np.float16).reshape(3, 40)
+    for width in range(1, 34):
+        got = (paddle.to_tensor(values)[:, 2 : 2 + width] * 2).numpy()
+        np.testing.assert_array_equal(got, values[:, 2 : 2 + width] * 2)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_half_a_vector_that_is_all_invalid_is_not_loaded(isa, dtype):
     def side_by_side(x):

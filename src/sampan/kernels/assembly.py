@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 
 from sampan.core.dtype import int64
 from sampan.core.op import Form, Op
 from sampan.kernels.buffers import Buffer, Sink, Source
 from sampan.kernels.emitter import Emitter, current
-from sampan.kernels.loops import Position, elements, member
+from sampan.kernels.loops import Position, elements, member, reading_ahead
 from sampan.kernels.registry import KERNELS, KernelFunction
 from sampan.kernels.signature import Kernel, Sizes
 from sampan.kernels.values import Index, Value
@@ -42,12 +43,7 @@ class _Assembly:
 
     def emit(self) -> None:
         if (anchor := self.kernel.anchor) is None:
-            if len(self.results) == 1:  # Several may overwrite what another has yet to read.
-                self.results = [self.results[0].streamed()]
-                for buffer in self.buffers[:-1]:
-                    current.get().unchanging(buffer.memory)
-            for position in elements(self.results[0].shape):
-                self.store(position, {})
+            self.emit_pointwise()
             return
         (op, shape), (_, inputs, dtype, _) = self.members[anchor], self.kernel.members[anchor]
         result: Buffer | Sink = self.results[0]
@@ -56,6 +52,17 @@ class _Assembly:
             result = Sink(dtype, shape, lambda position, x: self.store(position, {number: x}))
         member.set(anchor)
         self.functions[type(op)](op, *map(self.source, inputs), result)
+
+    def emit_pointwise(self) -> None:
+        if len(self.results) == 1:  # Several may overwrite what another has yet to read.
+            self.results = [self.results[0].streamed()]
+            for buffer in self.buffers[:-1]:
+                current.get().unchanging(buffer.memory)
+        in_order = all(m.op.form is Form.ELEMENTWISE or not m.inputs for m in self.kernel.members)
+        may_be_large = self.results[0].streams is not None
+        with reading_ahead() if in_order and may_be_large else nullcontext():
+            for position in elements(self.results[0].shape):
+                self.store(position, {})
 
     def source(self, number: int) -> Buffer | Source:
         if (place := number - len(self.buffers)) < 0:
