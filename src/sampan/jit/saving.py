@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from sampan.core.errors import DataError, SampanError, ShapeError, UnsupportedError
-from sampan.core.mode import CannotCapture, changed, no_grad, plainly
-from sampan.core.size import Symbol, evaluate
+from sampan.core.mode import CannotCapture, changed, enable_grad, plainly
+from sampan.core.size import Symbol, evaluate, example, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.export import export
@@ -160,7 +160,7 @@ class _Attempt:
                     self.axes[dims[axis].symbol] = place, axis
             capture.argument(Spec(tuple(dims), spec.dtype))
         try:
-            with changed("capture", capture), no_grad():
+            with changed("capture", capture), enable_grad():
                 results = function([*map(Tensor, capture.arguments)])
                 outputs = [capture.node_of(x) for x in results]
         except ShapeError:
@@ -207,7 +207,8 @@ class _Attempt:
                 other = _Attempt(function, self.specs, size, self.decided)
             except (SampanError, AssertionError, IndexError, ValueError):
                 continue
-            if other.decided == self.decided and other.ops_at(size) != ops:
+            is_empty = any(example(product(node.shape)) <= 0 for node in other.graph.nodes)
+            if other.decided == self.decided and not is_empty and other.ops_at(size) != ops:
                 wrong.append(size)
         return wrong
 
