@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sampan.core.dtype import DType
 from sampan.core.errors import DataError, DTypeError, SampanError, ShapeError, suggest
 from sampan.core.mode import mode
-from sampan.core.spec import Spec
+from sampan.core.size import Shape
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Program, Variable
@@ -19,7 +20,8 @@ def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
     if len(lod) != 1:
         raise DataError(f"the input {name} has {len(lod)} levels of offsets. Give it one.")
     offsets = np.array(lod[0], np.int64)
-    if offsets.ndim != 1 or not offsets.size or offsets[0] or (offsets[1:] < offsets[:-1]).any():
+    listed = offsets.tolist()  # For a batch of offsets, sorting a list is quicker than NumPy.
+    if offsets.ndim != 1 or not listed or listed[0] or listed != sorted(listed):
         raise DataError(
             f"the input {name} has the offsets {offsets}, which must start at 0 and never fall. "
             "Give the running total of its sequences' lengths."
@@ -32,7 +34,7 @@ class Feeds:
         self._path = path
         self._inputs = {name: program.variables[name] for name in program.inputs}
         self._keys = {name: offsets_key(name) for name in program.inputs}
-        self._accepted: dict[str, Spec] = {}
+        self._accepted: dict[str, tuple[int, Shape, DType]] = {}
 
     def require_input(self, name: str) -> Variable:
         if name not in self._inputs:
@@ -47,16 +49,17 @@ class Feeds:
         return InputSpec(variable.shape or (), variable.dtype or "float32", name)
 
     def check(self, feed: Mapping[str, Tensor]) -> None:
-        count = len(self._inputs)
+        count, capturing = len(self._inputs), mode.capture
         for name, key in self._keys.items():
             if (x := feed.get(name)) is None:
                 self._refuse_unknown(feed)
                 raise DataError(f"{self._path}: the input {name} was never fed. Set every input.")
-            if mode.capture or self._accepted.get(name) != x.spec:
+            shape, dtype = x.spec
+            if capturing or self._accepted.get(name) != (len(shape), shape[1:], dtype):
                 self._check_spec(self._inputs[name], x)
             if (offsets := feed.get(key)) is not None:
                 count += 1
-                if not mode.capture and (offsets.array.read()[-1],) != x.spec.shape[:1]:
+                if not capturing and (offsets.array.read().item(-1),) != shape[:1]:
                     raise ShapeError(
                         f"{self._path}: the input {name} is {x.spec}, but its offsets end at "
                         f"{offsets.tolist()[-1]}. They must end at its number of rows."
@@ -88,8 +91,8 @@ class Feeds:
                 f"{self._path}: the input {variable.name} must be {list(variable.shape)}, where -1 "
                 f"is any size, but is {x.shape}. Reshape it."
             )
-        if not mode.capture:
-            self._accepted[variable.name] = x.spec
+        if not mode.capture and variable.shape != ():  # Any other takes any number of rows.
+            self._accepted[variable.name] = x.ndim, x.spec.shape[1:], x.dtype
 
 
 def _fits(x: Tensor, declared: tuple[int, ...]) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from sampan.core.autograd import Origin, leaf_gradients
 from sampan.core.device import Array, current_device
 from sampan.core.errors import GradientError, caller_location
+from sampan.core.formulas import Evaluator, evaluator
 from sampan.core.mode import CannotCapture, Edits, changed, mode, no_grad
 from sampan.core.op import Gradients, Op
 from sampan.core.size import Shape, Size, depends_on_data, evaluate
@@ -72,6 +73,7 @@ class Trace:
         capture.scope.is_open = False
 
         self.scope, self.attributes = capture.scope, list(capture.attributes.values())
+        self._arguments = capture.arguments
         self._checked: object = None
         self.gradients_read = {x: node is not None for x, node in capture.gradients_read.items()}
         self.state = list(capture.state)
@@ -107,9 +109,18 @@ class Trace:
         self.plan = Plan(self.graph, current_device(), state)
 
     def fits(self, shapes: Sequence[Shape]) -> bool:
+        dims, asked = self._evaluators
         values = self.graph.values(shapes)
-        expected = (tuple(evaluate(dim, values) for dim in x.shape) for x in self.graph.inputs)
-        return all(map(tuple.__eq__, map(tuple, shapes), expected)) and self.scope.admits(values)
+        if dims(values) != [dim for shape in shapes for dim in shape]:
+            return False
+        answers = zip(self.scope.conditions, asked(values), strict=True)
+        return all(holds(value) for (_, holds), value in answers)
+
+    @cached_property
+    def _evaluators(self) -> tuple[Evaluator, Evaluator]:
+        """Of the arguments' sizes, and of those that the function asked about."""
+        dims = (dim for x in self._arguments for dim in x.shape)
+        return evaluator(dims), evaluator(size for size, _ in self.scope.conditions)
 
     def is_current(self) -> bool:
         """Whether the layers and tensors that the function read are as they were."""
@@ -199,4 +210,4 @@ def _backward(capture: Capture, result: Tensor) -> tuple[Node, dict[Tensor, Node
 
 
 def _dense(array: Array) -> Array:
-    return array if array.layout.is_dense else Tensor(array).clone().array
+    return array if array.is_upload or array.layout.is_dense else Tensor(array).clone().array

@@ -45,7 +45,7 @@ class Traces:
         with _capturing:
             if (kind := _kind(structure, tensors)) in self._eager:
                 return None
-            varies, shapes = varying(), [spec.shape for spec, _ in arguments]
+            shapes = [spec.shape for spec, _ in arguments]
             traces = self._by_kind.setdefault(kind, [])
             trace = next((t for t in traces if t.is_current() and t.fits(shapes)), None)
             if trace is None:
@@ -58,7 +58,7 @@ class Traces:
                     )
                     warnings.warn(message, stacklevel=4)
                     return None
-                traces.append(trace := Trace(function, tensors, varies))
+                traces.append(trace := Trace(function, tensors, varying()))
             if len(self._recent) >= REMEMBERED_SHAPES:
                 self._recent.clear()
             self._recent[call] = trace
@@ -70,5 +70,7 @@ class Traces:
 
 
 def _kind(structure: Hashable, tensors: Sequence[Tensor]) -> Hashable:
-    kinds = tuple([(x.ndim, x.dtype, x.stop_gradient) for x in tensors])
+    kinds = tuple(
+        [(len(x.source.spec.shape), x.source.spec.dtype, x._stop_gradient) for x in tensors]
+    )
     return structure, kinds, mode.records_gradients, mode.casts

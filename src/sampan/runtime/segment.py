@@ -9,8 +9,9 @@ import numpy as np
 
 from sampan.core.device import Array, Device, Fault, Table
 from sampan.core.dtype import uint8
+from sampan.core.formulas import evaluator
 from sampan.core.mode import mode
-from sampan.core.size import Dim, Symbol, Values, evaluate
+from sampan.core.size import Dim, Symbol, Values
 from sampan.core.spec import Spec
 from sampan.graph.ir import Graph, Node
 from sampan.graph.memory import assign_slots
@@ -76,8 +77,15 @@ class Segment:
         formulas: dict[Dim, int] = {}
         self._formula = np.array([formulas.setdefault(w.value, len(formulas)) for w in words], int)
         self._slot = np.array([slot_of.get(w.owner, -1) if w.owner else -1 for w in words], int)
-        self._formulas = list(formulas)
-        self._slot_sizes = [{node.spec.bytes for node in tenants} for tenants in self.slots]
+        self._slot_sizes = [
+            {formulas.setdefault(node.spec.bytes, len(formulas)) for node in tenants}
+            for tenants in self.slots
+        ]
+        self._shapes = [
+            [formulas.setdefault(dim, len(formulas)) for dim in node.shape]
+            for node in self.graph.outputs
+        ]
+        self._evaluate = evaluator(formulas)
         self._bound = lru_cache(REMEMBERED_SIZES)(self._bind)
 
     def __call__(self, inputs: Sequence[Array], sizes: Values) -> list[Array]:
@@ -112,13 +120,13 @@ class Segment:
         return None
 
     def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[bytes, int, list[Spec]]:
-        values = dict(sizes)
-        largest = (max(evaluate(size, values) for size in each) for each in self._slot_sizes)
+        values = self._evaluate(dict(sizes))
+        largest = [max(map(values.__getitem__, each)) for each in self._slot_sizes]
         ends = list(itertools.accumulate(size + -size % ALIGNMENT for size in largest))
         starts = np.array([0, *ends[:-1], 0], np.int64)  # The last is for words with no slot.
-        numbers = np.array([evaluate(formula, values) for formula in self._formulas], np.int64)
+        numbers = np.array(values, np.int64)
         specs = [
-            Spec(tuple(evaluate(dim, values) for dim in node.shape), node.spec.dtype)
-            for node in self.graph.outputs
+            Spec(tuple(map(values.__getitem__, shape)), node.spec.dtype)
+            for node, shape in zip(self.graph.outputs, self._shapes, strict=True)
         ]
         return (numbers[self._formula] + starts[self._slot]).tobytes(), max(ends, default=0), specs
