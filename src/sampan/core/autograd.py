@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from sampan.core.device import Array, Storage
 from sampan.core.errors import GradientError, ShapeError, UnsupportedError, caller_location
 from sampan.core.mode import CannotCapture, changed, mode
@@ -183,6 +185,12 @@ def _listed(tensors: Any) -> list[Any]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
+def _ones_like(x: Tensor) -> Tensor:
+    if mode.capture or x.ndim:
+        return x.new_full(x.shape, 1)
+    return Tensor(Array.adopt(np.array(1, x.dtype.host), x.array.storage.device))
+
+
 def _starts(tensors: Tensors, grads: Upstream) -> Starts:
     outputs = _listed(tensors)
     given = [None] * len(outputs) if grads is None else _listed(grads)
@@ -195,7 +203,7 @@ def _starts(tensors: Tensors, grads: Upstream) -> Starts:
             f"{[x.spec for x in outputs]}."
         )
     return [
-        (x, x.new_full(x.shape, 1) if part is None else part)
+        (x, _ones_like(x) if part is None else part)
         for x, part in zip(outputs, given, strict=True)
         if not x.stop_gradient
     ]

@@ -41,12 +41,17 @@ class PickLabel(Op):
         )
 
     def reference(self, scores: HostArray, labels: HostArray) -> HostArray:
-        counted, classes = labels != self.ignored, scores.shape[-1]
+        classes, flat = scores.shape[-1], labels.ravel()
+        # Read as unsigned, a negative label is a huge one.
+        in_range = flat.size and flat.view(f"u{flat.itemsize}").max() < classes
+        if in_range and (self.ignored is None or self.ignored < 0):
+            return scores.reshape(-1, classes)[np.arange(flat.size), flat].reshape(labels.shape)
+        counted = labels != self.ignored
         if (outside := counted & ((labels < 0) | (labels >= classes))).any():
             raise self.fault(labels[outside][0], classes)
         rows = np.flatnonzero(counted)
         result = np.zeros(labels.size, scores.dtype)
-        result[rows] = scores.reshape(labels.size, classes)[rows, labels.ravel()[rows]]
+        result[rows] = scores.reshape(labels.size, classes)[rows, flat[rows]]
         return result.reshape(labels.shape)
 
     def gradient(self, grad: Tensor, result: Tensor, scores: Tensor, labels: Tensor) -> Gradients:

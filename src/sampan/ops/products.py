@@ -125,6 +125,8 @@ def matmul(
     x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: Name = None
 ) -> Tensor:
     x, y = promoted(x, y)
+    if x.ndim > 1 < y.ndim and x.dtype.is_float and not (transpose_x or transpose_y):
+        return Matmul()(x, y)
     if not (x.ndim and y.ndim):
         raise ShapeError(f"{caller_location()}: matmul needs tensors with axes. Use `*` instead.")
     left = x.unsqueeze(0) if x.ndim == 1 else moveaxis(x, -1, -2) if transpose_x else x

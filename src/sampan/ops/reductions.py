@@ -69,7 +69,8 @@ class Sum(Reduction):
     axes: tuple[int, ...]
 
     def reference(self, x: HostArray) -> HostArray:
-        return x.sum(self.axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
+        wide = np.float64 if x.dtype.kind == "f" else x.dtype
+        return np.add.reduce(x, self.axes, wide, keepdims=True)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
         return [grad.expand(x.shape)]

@@ -26,6 +26,8 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.graph.capture import Capture
 from sampan.graph.ir import Graph, Node
+from sampan.ops.elementwise import Cast
+from sampan.ops.views import Reshape
 
 # Capturing costs about as much as this many eager passes.
 EAGER_PASSES = 4
@@ -42,15 +44,23 @@ class Step(NamedTuple):
 
 class Replay:
     def __init__(self, graph: Graph, constants: Sequence[HostArray], leaves: list[int]) -> None:
-        self.constants, self.leaves = list(constants), leaves
+        graph = graph.replaced({x: x.inputs[0] for x in graph.nodes if _changes_nothing(x)})
+        known = dict(
+            zip(graph.inputs[len(graph.inputs) - len(constants) :], constants, strict=True)
+        )
         place = {node: number for number, node in enumerate(graph.inputs)}
+        for node in graph.nodes:  # Such as the gradient of a mean, which starts from a plain 1.
+            if all(x in known for x in node.inputs):
+                known[node] = node.op.evaluate([known[x] for x in node.inputs], node.spec.dtype)
+                place[node] = len(place)
+        self.constants, self.leaves, fixed = list(known.values()), leaves, len(place)
         self.steps: list[Step] = []
         self.spare: list[Any] = []
         free: list[int] = []  # A value's place is used again once it is dead, which frees it.
-        for node in graph.nodes:
+        for node in (x for x in graph.nodes if x not in known):
             free += {place[x] for x in node.inputs if graph.users[x][-1] is node}
             if not free:
-                free.append(len(graph.inputs) + len(self.spare))
+                free.append(fixed + len(self.spare))
                 self.spare.append(None)
             place[node] = free.pop()
             arguments, order = [place[x] for x in node.inputs], None if _is_view(node) else "C"
@@ -66,6 +76,14 @@ class Replay:
         for reference, arguments, result, dtype, order in self.steps:
             values[result] = np.asarray(reference(*map(value_at, arguments)), dtype, order)
         return [Tensor(Array.adopt(values[place].copy())) for place in self.results]
+
+
+def _changes_nothing(node: Node) -> bool:
+    return isinstance(node.op, Reshape | Cast) and node.spec == node.inputs[0].spec
+
+
+def _is_one(grad: Tensor) -> bool:
+    return not grad.ndim and grad.item() == 1
 
 
 def _is_view(node: Node) -> bool:
@@ -88,8 +106,11 @@ def replay(starts: Starts, retain_graph: bool) -> dict[Tensor, Tensor] | None:
     links = earliest_first(firsts)
     places: dict[Target | None, int] = {None: -1} | {link: n for n, link in enumerate(links)}
     form: list[object] = [places.setdefault(target, len(places)) for target in firsts]
-    form += [grad.spec for _, grad in starts]
-    inputs = [grad.array.read() for _, grad in starts]
+    inputs = []
+    for _, grad in starts:
+        form += grad.spec, (is_one := _is_one(grad))
+        if not is_one:
+            inputs.append(grad.array.read())
     for link in links:
         if link.call is None or link.hooks or link.saved is None:
             return None
@@ -124,8 +145,12 @@ def _captured(starts: Starts, links: list[Link], places: dict[Target | None, int
     """Walk a twin of the record, in which each saved value is an input of a graph."""
     capture = Capture()
     twins: dict[Any, Any] = {x: x for x in places}
-    upstream = [Tensor(capture.argument(grad.spec)) for _, grad in starts]
+    ones = {grad for _, grad in starts if _is_one(grad)}
     with changed("capture", capture):
+        upstream = [
+            grad.new_full([], 1) if grad in ones else Tensor(capture.argument(grad.spec))
+            for _, grad in starts
+        ]
         for link in links:
             assert isinstance(link, Origin)
             twin = twins[link] = Origin.__new__(Origin)
