@@ -231,6 +231,12 @@ def extremes(draw):
     return forward, lambda *_: [np.array(edges, draw.dtype.host), np.arange(-4, 5)]
 
 
+@model
+def constant(draw):
+    weight = sampan.to_tensor(draw(2, 3))
+    return lambda x: weight.sum(0), lambda batch, _: [draw(batch, 2)]
+
+
 def _averaged(x, axis):
     return x.mean(axis, keepdim=True)
 

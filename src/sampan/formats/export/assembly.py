@@ -26,7 +26,7 @@ def export(
     `inputs` names the graph's first inputs, and `weights` gives each of the others a value and
     perhaps a name. Only named ones are trainable. Weights that no output needs are dropped.
     """
-    results = lower(Graph(graph.inputs, graph.outputs).replaced({}))
+    results = lower(Graph(graph.inputs, graph.outputs).replaced({}), graph.inputs[: len(inputs)])
     nodes = ancestors(results)
     wished = outputs or [None] * len(results)
     fetched = [name or f"fetch_name_{column}" for column, name in enumerate(wished)]

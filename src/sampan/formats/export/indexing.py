@@ -4,7 +4,7 @@ from sampan.core.dtype import boolean, int64
 from sampan.core.size import identical, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import along, call
+from sampan.formats.export.calls import along, call, copied
 from sampan.formats.export.lowering import STORED, rule
 from sampan.ops.creation import Full
 from sampan.ops.indexing import Gather, Nonzero, ScatterAdd, SortedScatterAdd
@@ -66,6 +66,8 @@ def put(op: Put, result: Spec, table: Tensor, values: Tensor, *indices: Tensor) 
     width = product(table.shape[len(indices) :])
     flat = Reshape((product(table.shape[: len(indices)]), width))(table)
     rows, updates = Reshape((count, 1))(rows), Reshape((count, width))(values)
+    if flat.source is updates.source:  # Paddle may edit the table in place.
+        flat = copied(flat)
     if op.combine == "assign":
         ids = rows.flatten()
         flat = call("scatter", flat.spec, X=flat, Ids=ids, Updates=updates, overwrite=True)

@@ -23,7 +23,7 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import Call, call
 from sampan.graph.capture import Builder
-from sampan.graph.ir import Graph, Node
+from sampan.graph.ir import Graph, Node, ancestors
 from sampan.ops.creation import Extent, Full
 from sampan.ops.slicing import Slice
 
@@ -65,7 +65,7 @@ def pattern(find: Pattern) -> Pattern:
     return find
 
 
-def lower(graph: Graph) -> list[Node]:
+def lower(graph: Graph, fed: Sequence[Node]) -> list[Node]:
     """The graph's outputs, computed from its inputs by calls alone."""
     lowering = Lowering()
     lowered = {node: node for node in graph.inputs}
@@ -77,7 +77,20 @@ def lower(graph: Graph) -> list[Node]:
             lowering.location = node.location
             inputs = [Tensor(lowered[x]) for x in found.inputs]
             lowered[node] = lowering.record(found.op, inputs, node.spec)
-    return [lowered[node] for node in graph.outputs]
+        results = [lowered[node] for node in graph.outputs]
+        if len(results) == 1 and fed and set(fed).isdisjoint(ancestors(results)):
+            return [lowering.node_of(_tied(Tensor(results[0]), Tensor(fed[0])))]
+    return results
+
+
+def _tied(constant: Tensor, fed: Tensor) -> Tensor:
+    """The constant times a 1 made from an input. Paddle's predictor fails on a lone constant."""
+    one = (call("size", Spec((), int64), Input=fed) >= 0).reshape([1]).astype(float32)
+    held = _computable(constant)
+    scaled = call(
+        "scale", held.spec, X=held, ScaleTensor=one, scale=1.0, bias=0.0, bias_after_scale=True
+    )
+    return call("cast", constant.spec, X=scaled, in_dtype=held.dtype, out_dtype=constant.dtype)
 
 
 class Lowering(Builder):
@@ -131,12 +144,14 @@ class Lowering(Builder):
             dividend, divisor = symbol.quotient
             return self._size(dividend) // divisor
         node, axis, factor, constant = self._axes[symbol]
-        x = Tensor(node)
-        x = x if x.dtype in COMPUTED else x.astype(_widened(x.dtype))
-        shape = call("shape", Spec((x.ndim,), int32), Input=x)
+        shape = call("shape", Spec((len(node.shape),), int32), Input=_computable(Tensor(node)))
         size = Slice((axis,), (1,), (1,))(shape.astype(int64))
         size = size - constant if constant else size
         return size // factor if factor != 1 else size
+
+
+def _computable(x: Tensor) -> Tensor:
+    return x if x.dtype in COMPUTED else x.astype(_widened(x.dtype))
 
 
 def _widened(dtype: DType) -> DType:

@@ -70,7 +70,9 @@ def softmax(op: Softmax, result: Spec, x: Tensor) -> Tensor:
 
 @rule(LogSoftmax)
 def log_softmax(op: LogSoftmax, result: Spec, x: Tensor) -> Tensor:
-    return call("log_softmax", result, X=x, axis=-1)
+    """Paddle's own goes no lower than -64."""
+    shifted = x - x.max(-1, keepdim=True)
+    return shifted - shifted.exp().sum(-1, keepdim=True).log()
 
 
 @rule(LayerNorm)
