@@ -170,7 +170,8 @@ def _hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
             f"not {label.shape}."
         )
     best: Tensor = scores.detach().topk(min(k, scores.shape[-1]))[1]
-    return (best == label.astype(best.dtype).reshape([*scores.shape[:-1], 1])).astype(float32)
+    hits: Tensor = best == label.astype(best.dtype).reshape([*scores.shape[:-1], 1])
+    return hits.astype(float32)
 
 
 def _paired(preds: ArrayLike, labels: ArrayLike) -> tuple[HostArray, HostArray]:
