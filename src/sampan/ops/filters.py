@@ -124,7 +124,7 @@ class PackedConvolve(Filtering):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         unpadded = cls(EXAMPLES[1][0], (0, 0), (4, 3), 17, 16)
-        yield unpadded, draw(1, *unpadded.reach, 6), draw(2, 2, 27, 16, low=-0.5, high=0.5)
+        yield unpadded, draw(1, 9, 9, 6), draw(2, 2, 27, 16, low=-0.5, high=0.5)
 
 
 def _per_tap(image: Tensor) -> Tensor:

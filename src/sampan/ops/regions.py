@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
+import numpy as np
 
 from sampan.core.dtype import int64
 from sampan.core.errors import DataError, DTypeError, ShapeError, caller_location
@@ -75,7 +75,7 @@ class Regions(ABC):
 
     def max(self, return_mask: bool = False) -> Tensor | tuple[Tensor, Tensor]:
         """The first of tied maxima gets the gradient. The mask is its flat place in the image."""
-        lowest = float(ml_dtypes.finfo(self.image.dtype.host).min)
+        lowest = float(np.nextafter(*np.array([-np.inf, 0], self.image.dtype.host)))
         patches = self.patches(self.image, lowest)
         if not return_mask and (patches.stop_gradient or not mode.records_gradients):
             return self._returned(patches.max(self.taps))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Sliding(Op):
     window: Window
     before: Shape
     extent: Shape
-    sizes = ("before", "extent")
+    sizes: ClassVar[tuple[str, ...]] = ("before", "extent")
 
     @property
     def reach(self) -> Shape:

@@ -90,7 +90,7 @@ def _has_strided_channels(node: Node) -> bool:
 def _panel_width(outputs: int, usual: int) -> int:
     """Of a few widths near the usual, the least wasteful. A narrow tile loads more per sum."""
     penalties = {usual: 1, usual * 3 // 2: 1, usual // 2: 1.15, usual // 4: 2.2}
-    return min(penalties, key=lambda width: ceil_divide(outputs, width) * width * penalties[width])
+    return min(penalties, key=lambda width: (outputs + -outputs % width) * penalties[width])
 
 
 def _padded(op: Convolve, x: Tensor) -> Tensor:
