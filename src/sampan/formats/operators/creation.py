@@ -13,6 +13,9 @@ from sampan.formats.operators.declaration import declare, direct
 _SHAPE = "ShapeTensor|ShapeTensorList|shape:sizes"
 
 direct(ops.linspace, "linspace", "Start:number, Stop:number, Num:int; dtype:dtype")
+direct(ops.logspace, "logspace", "Start:number, Stop:number, Num:int, Base:number; dtype:dtype")
+direct(ops.tril_indices, "tril_indices", "; rows, cols, offset, dtype:dtype -> out")
+direct(ops.triu_indices, "triu_indices", "; row, col, offset, dtype:dtype -> out")
 direct(ops.zeros, "zeros", "; shape:sizes, dtype:dtype")
 direct(ops.ones, "ones", "; shape:sizes, dtype:dtype")
 direct(ops.zeros_like, "zeros_like fill_zeros_like fill_zeros_like2 empty_like", "X; dtype:dtype")
@@ -26,6 +29,16 @@ direct(ops.multinomial, "multinomial", "X, num_samples:int; replacement")
 
 @declare("assign share_data memcpy memcpy_d2h memcpy_h2d shadow_feed assign_array", "X")
 def identity(x: Any) -> Any:
+    return x
+
+
+@declare(
+    "print",
+    "In; message, first_n, summarize, print_phase, is_forward, print_tensor_name, "
+    "print_tensor_type, print_tensor_shape, print_tensor_layout, print_tensor_lod",
+)
+def unprinted(x: Tensor, *settings: object) -> Tensor:
+    """A debugging aid that was left in the program. Nothing is printed."""
     return x
 
 

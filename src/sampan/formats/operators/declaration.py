@@ -7,12 +7,14 @@ The names are the operator's types. One without a dialect serves a ProgramDesc, 
 the slots and attributes that may hold it, of which the first that is present counts, and after a
 colon one of the `FORMS`. The entries before the semicolon are PIR's operands, in order. A result is
 `Out` unless the signature says otherwise; one with a star fills its slot's variables from a list.
+In PIR the results are in the order written, unless one has its position before it: `19|Y`.
 """
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
 
 from sampan.core.errors import ModelError, UnsupportedError
@@ -98,10 +100,13 @@ class _Declaration:
         operands, _, attributes = self.signature.partition("->")[0].partition(";")
         written = [f"{place}|{text}" for place, text in enumerate(_items(operands))]
         parts = [text.partition(":") for text in written + _items(attributes)]
-        parameters = list(inspect.signature(self.function).parameters.values())
+        parameters = inspect.signature(self.function).parameters.values()
+        defaults = chain(
+            (None if x.default is x.empty else x.default for x in parameters), repeat(None)
+        )
         return [
-            (_Entry(spellings.split("|"), form), None if x.default is x.empty else x.default)
-            for (spellings, _, form), x in zip(parts, parameters[: len(parts)], strict=True)
+            (_Entry(spellings.split("|"), form), default)
+            for (spellings, _, form), default in zip(parts, defaults, strict=False)
         ]
 
     @cached_property
@@ -119,12 +124,14 @@ class _Declaration:
             for entry, default in self.entries
         ]
         result = self.function(*arguments)
-        results = result if type(result) is tuple else (result,)
+        is_several = isinstance(result, tuple) and not isinstance(result, Ragged)
+        results = result if is_several else (result,)
         stored = dict.fromkeys(edited_variable(operator), results[0])
         for place, (slot, value) in enumerate(zip(self.results, results, strict=False)):
+            position, _, slot = slot.rpartition("|")
             names = operator.outputs.get(slot.rstrip("*"), [])
             if not (names and slot.endswith("*")):
-                names = names or operator.outputs.get(str(place), [])
+                names = names or operator.outputs.get(position or str(place), [])
                 value = [value] * len(names)
             if len(names) != len(value):
                 raise ModelError(

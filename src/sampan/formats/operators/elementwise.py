@@ -166,3 +166,15 @@ def dropout(
         scaling = mode.replace("downgrade", "downscale")
         return dropping.dropout(x, rate, training=True, mode=scaling)
     return x if mode == "upscale_in_train" else scale(x, 1 - rate)
+
+
+@declare("rrelu", "X; lower, upper, is_test")
+def rrelu(x: Tensor, lower: float, upper: float, is_test: bool = False) -> Tensor:
+    return rectifiers.rrelu(x, lower, upper, training=not is_test)
+
+
+@declare("swiglu", "x, y -> out")
+def swiglu(gate: Tensor, value: Tensor | None) -> Tensor:
+    if value is None:
+        gate, value = ops.split(gate, 2, -1)
+    return rectifiers.silu(gate) * value

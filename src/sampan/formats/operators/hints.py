@@ -19,6 +19,7 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "data_format": ("AnyLayout", "NCHW"),  # Of operators that treat all axes alike.
     "head_number": (1,),
     "out_dtype": (-1,),
+    "ring_id": (-1,),  # No other process takes part.
 }
 
 

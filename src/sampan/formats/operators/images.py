@@ -16,6 +16,7 @@ direct(resampling.pixel_unshuffle, "pixel_unshuffle", "X; downscale_factor, data
 direct(
     resampling.channel_shuffle, "channel_shuffle shuffle_channel", "X; groups|group, data_format"
 )
+direct(resampling.fold, "fold", "X; output_sizes, kernel_sizes, strides, paddings, dilations -> Y")
 direct(resampling.unfold, "unfold", "X; kernel_sizes, strides, paddings, dilations -> Y")
 
 
@@ -148,7 +149,9 @@ def _resizer(rounds_factors: bool) -> Callable[..., Tensor]:
         rank, size = x.ndim - 2, listed or size
         settings = mode, aligns_corners, alignment, _layout(layout, x)
         if size or not factors or factors[0] <= 0:
-            return resampling.interpolate(x, size or [depth, height, width][-rank:], None, *settings)
+            return resampling.interpolate(
+                x, size or [depth, height, width][-rank:], None, *settings
+            )
         return resampling.interpolate(x, None, (factors * rank)[:rank], *settings, rounds_factors)
 
     return resize

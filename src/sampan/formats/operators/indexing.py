@@ -28,6 +28,13 @@ direct(ops.nonzero, "nonzero where_index", "Condition")
 direct(ops.scatter, "scatter", "X, Ids, Updates; overwrite")
 direct(ops.scatter_nd_add, "scatter_nd_add", "X, Index, Updates")
 direct(ops.searchsorted, "searchsorted", "SortedSequence, Values; out_int32, right")
+direct(ops.multiplex, "multiplex", "X:tensors, Ids")
+direct(ops.shard_index, "shard_index", "X; index_num, nshards, shard_id, ignore_value")
+direct(
+    ops.crop,
+    "crop crop_tensor",
+    "X, Shape|ShapeTensor|shape:sizes, Offsets|OffsetsTensor|offsets:sizes",
+)
 direct(ops.bincount, "bincount", "X, Weights, minlength:int")
 
 

@@ -1,5 +1,7 @@
 """Products of matrices."""
 
+from functools import reduce
+
 from sampan import ops
 from sampan.core.size import product
 from sampan.core.tensor import Tensor
@@ -12,6 +14,9 @@ direct(ops.dot, "dot", "X, Y")
 direct(ops.mv, "mv", "X, Vec")
 direct(ops.kron, "kron", "X, Y")
 direct(ops.addmm, "addmm", "Input, X, Y; Beta|beta, Alpha|alpha")
+direct(ops.baddbmm, "baddbmm", "input, x, y; beta, alpha")
+direct(ops.cross, "cross", "X, Y; dim|axis")
+direct(lambda factors: reduce(ops.matmul, factors), "multi_dot", "X:tensors")
 direct(ops.trace, "trace", "Input; offset, axis1, axis2")
 direct(dense.bilinear, "bilinear bilinear_tensor_product", "X, Y, Weight, Bias")
 
@@ -56,8 +61,3 @@ def fully_connected(
 @declare("einsum", "Operands:tensors; equation")
 def einsum(operands: list[Tensor], equation: str) -> Tensor:
     return ops.einsum(equation, *operands)
-
-
-@declare("cross", "X, Y; dim|axis")
-def cross(x: Tensor, y: Tensor, axis: int = 9) -> Tensor:
-    return ops.cross(x, y, axis)

@@ -12,6 +12,13 @@ from sampan.formats.operators.declaration import declare, direct
 _AXES = "X, AxisTensor|AxisTensorList|dim|axis:ints; keep_dim|keepdim, reduce_all"
 
 direct(ops.add_n, "add_n sum", "X:tensors")
+direct(ops.dist, "dist", "X, Y; p")
+direct(ops.cummax, "cummax", "x; axis, dtype:dtype -> out, indices")
+direct(ops.cummin, "cummin", "x; axis, dtype:dtype -> out, indices")
+direct(ops.kthvalue, "kthvalue", "X; k, axis, keepdim -> Out, Indices")
+direct(ops.topk, "topk top_k top_k_v2", "X, K|k:size; axis, largest, sorted -> Out, Indices")
+direct(ops.mode, "mode", "X; axis, keepdim -> Out, Indices")
+direct(ops.histogram, "histogram", "X; bins, min, max, 1|Weight, density")
 
 
 def _reduction(name: str) -> Callable[..., Tensor]:
@@ -30,10 +37,11 @@ def _reduction(name: str) -> Callable[..., Tensor]:
     return reduce
 
 
-declare("pd_op.sum reduce_sum", f"{_AXES}, dtype|out_dtype:dtype")(_reduction("sum"))
-declare("mean mean_all reduce_mean", _AXES)(_reduction("mean"))
+direct(_reduction("sum"), "pd_op.sum reduce_sum", f"{_AXES}, dtype|out_dtype:dtype")
+direct(_reduction("nansum"), "nansum", f"{_AXES}, dtype:dtype")
+direct(_reduction("mean"), "mean mean_all reduce_mean", _AXES)
 for name in ("all", "amax", "amin", "any", "max", "min", "prod", "logsumexp"):
-    declare(f"{name} reduce_{name}", _AXES)(_reduction(name))
+    direct(_reduction(name), f"{name} reduce_{name}", _AXES)
 
 
 @declare("p_norm", "X; porder, axis, keepdim, asvector, epsilon")
@@ -45,14 +53,9 @@ def p_norm(
     is_whole: bool = False,
     gradient_epsilon: float = 0,
 ) -> Tensor:
-    axes, sizes = None if is_whole else axis, x.abs()
-    if math.isinf(order):
-        return sizes.max(axes, keeps) if order > 0 else sizes.min(axes, keeps)
-    if order == 0:
-        return (x != 0).astype(x.dtype).sum(axes, keepdim=keeps)
-    if order == 2:
-        return x.square().sum(axes, keepdim=keeps).sqrt()
-    return (sizes**order).sum(axes, keepdim=keeps) ** (1 / order)
+    if not is_whole:
+        return ops.norm(x, order, axis, keeps)
+    return ops.norm(x.flatten(), order, 0).reshape([1] * x.ndim if keeps else [])
 
 
 @declare("frobenius_norm", _AXES)
@@ -84,10 +87,9 @@ def _position(name: str) -> Callable[..., Tensor]:
     return find
 
 
+_POSITION = "X, axis:int; keepdims, flatten, dtype:dtype"
 for name in ("max", "min"):
-    declare(f"arg{name} arg_{name}", "X, axis:int; keepdims, flatten, dtype:dtype")(
-        _position(f"arg{name}")
-    )
+    direct(_position(f"arg{name}"), f"arg{name} arg_{name}", _POSITION)
 
 
 def _scan(name: str, neutral: float) -> Callable[..., Tensor]:
@@ -109,9 +111,9 @@ def _scan(name: str, neutral: float) -> Callable[..., Tensor]:
     return scan
 
 
-declare("cumsum", "X, axis:int; flatten, exclusive, reverse")(_scan("cumsum", 0))
-declare("cumprod", "X; dim, flatten, exclusive, reverse")(_scan("cumprod", 1))
-declare("logcumsumexp", "X; axis, flatten, exclusive, reverse")(_scan("logcumsumexp", -math.inf))
+direct(_scan("cumsum", 0), "cumsum", "X, axis:int; flatten, exclusive, reverse")
+direct(_scan("cumprod", 1), "cumprod", "X; dim, flatten, exclusive, reverse")
+direct(_scan("logcumsumexp", -math.inf), "logcumsumexp", "X; axis, flatten, exclusive, reverse")
 
 
 @declare("argsort", "X; axis, descending, stable -> Out, Indices")
@@ -119,13 +121,6 @@ def sort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False
 ) -> tuple[Tensor, Tensor]:
     return ops.sort(x, axis, descending, stable), ops.argsort(x, axis, descending, stable)
-
-
-@declare("topk top_k top_k_v2", "X, K|k:int; axis, largest, sorted -> Out, Indices")
-def topk(
-    x: Tensor, count: int = 1, axis: int = -1, largest: bool = True, is_sorted: bool = True
-) -> tuple[Tensor, ...]:
-    return tuple(ops.topk(x, count, axis, largest, is_sorted))
 
 
 @declare(
@@ -142,8 +137,31 @@ def unique(
     gives_inverse: bool,
     gives_counts: bool,
 ) -> tuple[Tensor, ...]:
-    found, first, inverse, counts = ops.unique(x, True, True, True, (axes or [None])[0], dtype)
+    found, first, inverse, counts = ops.unique(
+        x, True, True, True, axes[0] if axes else None, dtype
+    )
     if is_sorted:
         return found, first, inverse, counts
     order = ops.argsort(first)  # Paddle 1.x lists the values as it meets them.
     return found[order], first[order], ops.argsort(order).astype(dtype)[inverse], counts[order]
+
+
+@declare(
+    "unique_consecutive",
+    "X; axis, dtype:dtype, return_inverse, return_counts -> Out, Index, Counts",
+)
+def runs(
+    x: Tensor, axes: list[int] | None, dtype: DType, gives_inverse: bool, gives_counts: bool
+) -> Tensor | tuple[Tensor, ...]:
+    return ops.unique_consecutive(x, True, True, axes[0] if axes else None, dtype)
+
+
+def _middle(function: Callable[..., Any]) -> Callable[..., Any]:
+    def find(x: Tensor, axes: list[int], keeps: bool = True, how: str = "avg") -> Any:
+        return function(x, axes[0] if len(axes) == 1 else axes or None, keeps, how)
+
+    return find
+
+
+direct(_middle(ops.median), "median", "X; axis, keepdim, mode -> Out, MedianIndex")
+direct(_middle(ops.nanmedian), "nanmedian", "X; axis, keepdim, mode -> Out, MedianIndex")
