@@ -84,9 +84,11 @@ def test_adaptive_pooling(rank, size, kind):
     st.sampled_from([(1, "linear"), (2, "bilinear"), (2, "bicubic"), (3, "trilinear")]),
     st.integers(2, 15),
     st.booleans(),
+    st.booleans(),
 )
-def test_interpolation(kind, size, align_corners):
+def test_interpolation(kind, size, align_corners, antialias):
     options = {"size": size, "mode": kind[1], "align_corners": align_corners}
+    options["antialias"] = antialias and kind[0] == 2 and not align_corners
     assert_agree(
         lambda x: F.interpolate(x, **options),
         lambda x: T.interpolate(x, **options),
@@ -100,6 +102,24 @@ def test_interpolation(kind, size, align_corners):
 )
 def test_padding_and_cropping(sides, mode):
     assert_agree(lambda x: F.pad(x, sides, mode), lambda x: T.pad(x, sides, mode), images(2))
+
+
+@given(
+    st.integers(2, 3),
+    st.sampled_from(["bilinear", "nearest"]),
+    st.sampled_from(["zeros", "border", "reflection"]),
+    st.booleans(),
+)
+def test_sampling_on_an_affine_grid(rank, mode, padding_mode, align_corners):
+    def warp(functions):
+        def warped(x, theta):
+            grid = functions.affine_grid(theta, [2, 2, *(4, 5, 3)[:rank]], align_corners)
+            # The second term gives theta a gradient in either mode.
+            return functions.grid_sample(x, grid, mode, padding_mode, align_corners) + theta.sum()
+
+        return warped
+
+    assert_agree(warp(F), warp(T), images(rank), (2, rank, rank + 1))
 
 
 def test_a_window_may_overhang_an_image_that_is_smaller():

@@ -97,6 +97,19 @@ def test_a_scale_stays_out_of_filters_whose_sums_are_also_returned():
         assert "+".join(static.plan(x).op_names()).count("convolve") == 1
 
 
+def test_tokens_made_from_an_image_keep_their_layout():
+    patches, mix = nn.Conv2D(3, 8, 2, 2), nn.Linear(8, 8)
+
+    def encode(x):
+        tokens = patches(x).flatten(2).transpose([0, 2, 1])
+        return tokens + mix(tokens)
+
+    static, x = paddle.jit.to_static(encode, ANY_IMAGE, full_graph=True), image(2, 3, 6, 10)
+    with paddle.no_grad():
+        np.testing.assert_allclose(static(x).numpy(), encode(x).numpy(), atol=1e-5)
+        assert static.plan(x).op_names()[-1] == "packed_matmul+add+add"
+
+
 @pytest.mark.slow
 def test_a_captured_step_has_the_eager_gradients():
     network, x = randomised(Pyramid()), image(2, 3, 24, 32)
@@ -141,6 +154,7 @@ def test_symbolic_sizes_give_the_eager_answers(family):
         lambda x: F.interpolate(x, [5, 9], mode="bicubic"),
         lambda x: F.pad(x, [1, 2, 3, 0], "reflect"),
         lambda x: F.unfold(x, 2, 2),
+        lambda x: F.grid_sample(x, x[:, :2].transpose([0, 2, 3, 1])),
     ],
 )
 def test_a_new_height_or_width_is_not_captured_again(function):

@@ -148,6 +148,8 @@ _NETWORK_FUNCTIONS: dict[str, Example] = {
     "conv3d conv3d_transpose": lambda f, d: f(d(1, 2, 3, 4, 5), d(2, 2, 2, 2, 2), d(2)),
     "dropout2d": lambda f, d: f(d(2, 3, 4, 5)),
     "dropout3d": lambda f, d: f(d(2, 3, 2, 4, 5)),
+    "affine_grid": lambda f, d: f(d(2, 2, 3), [2, 1, 3, 4]),
+    "grid_sample": lambda f, d: f(d(2, 3, 4, 5), d(2, 3, 2, 2)),
     "fold": lambda f, d: f(d(2, 8, 6), [3, 4], 2),
     "interpolate upsample": lambda f, d: f(d(2, 3, 4, 5), [6, 7], mode="bilinear"),
     "pad zeropad2d": lambda f, d: f(d(2, 3, 4, 5), [1, 2, 0, 1]),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from sampan.core.dtype import DType, float32, int64
-from sampan.core.errors import DataError, DTypeError, ShapeError, UnsupportedError, caller_location
+from sampan.core.errors import DataError, DTypeError, ShapeError, caller_location
 from sampan.core.size import Dim, Shape, divide_exactly, identical, quotient, same_shape
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import DimsLike, as_dims, as_float
@@ -27,7 +27,6 @@ MODES = {
     "bicubic": (2,),
     "area": (1, 2, 3),
 }
-CUBIC_SLOPE = -0.75  # Of the cubic kernel, one pixel from its centre.
 
 
 @dataclass
@@ -41,24 +40,24 @@ class Resize:
     align_corners: bool
     is_planar: bool
 
+    def ratio(self, dtype: DType) -> Tensor:
+        """Old pixels to a new one."""
+        if self.align_corners:
+            return scalar(self.old - 1, dtype) / scalar(self.new - 1, dtype).clip(min=1)
+        if self.scale is None:
+            return scalar(self.old, dtype) / scalar(self.new, dtype)
+        return 1 / scalar(self.scale, dtype)
+
     def sources(self, dtype: DType, centred: bool) -> Tensor:
         """Where each new pixel lies among the old ones."""
-        index = arange(self.new, dtype=dtype)
-        if self.align_corners:
-            gaps = scalar(self.new - 1, dtype)
-            return index * (scalar(self.old - 1, dtype) / where(gaps > 0, gaps, 1))
-        if self.scale is None:
-            ratio = scalar(self.old, dtype) / scalar(self.new, dtype)
-        else:
-            ratio = 1 / scalar(self.scale, dtype)
+        index, ratio = arange(self.new, dtype=dtype), self.ratio(dtype)
         if self.is_planar:  # In two dimensions alone, Paddle takes a single pixel from the start.
             ratio = where(scalar(self.new, dtype) > 1, ratio, 0)
-        return (index + 0.5) * ratio - 0.5 if centred else index * ratio
+        return (index + 0.5) * ratio - 0.5 if centred and not self.align_corners else index * ratio
 
     def take(self, image: Tensor, index: Tensor) -> Tensor:
         """The pixels at `index`, or at the nearest edge."""
-        inside = where(index < 0, 0, where(index < self.old, index, self.old - 1))
-        return Gather(self.axis)(image, inside)
+        return Gather(self.axis)(image, index.clip(0, scalar(self.old - 1, int64)))
 
     def nearest(self, image: Tensor) -> Tensor:
         times = divide_exactly(self.new, self.old)
@@ -77,15 +76,28 @@ class Resize:
     def cubic(self, image: Tensor) -> Tensor:
         sources = self.sources(image.dtype, centred=True)
         left = (sources + 1).astype(int64) - 1  # Sources lie above -1.
-        t, a = sources - left.astype(image.dtype), CUBIC_SLOPE
-        near = [((a + 2) * d - (a + 3)) * d * d + 1 for d in (t, 1 - t)]
-        far = [((a * d - 5 * a) * d + 8 * a) * d - 4 * a for d in (1 + t, 2 - t)]
-        return self.blend(image, left - 1, [far[0], *near, far[1]])
+        t = sources - left.astype(image.dtype)
+        return self.blend(image, left - 1, [_cubic(d, -0.75) for d in (1 + t, t, 1 - t, 2 - t)])
+
+    def smoothed(self, image: Tensor, is_cubic: bool) -> Tensor:
+        """As Pillow does it: to shrink, the filter widens so that every old pixel counts."""
+        ratio = self.ratio(image.dtype)
+        centres = (arange(self.new, dtype=image.dtype) + 0.5) * ratio
+        gaps = (
+            arange(self.old, dtype=image.dtype).unsqueeze(1) + 0.5 - centres
+        ).abs() / ratio.clip(min=1)
+        weights = _cubic(gaps.clip(max=2), -0.5) if is_cubic else (1 - gaps).clip(min=0)
+        return (image.moveaxis(self.axis, -1) @ (weights / weights.sum(0))).moveaxis(-1, self.axis)
 
     def blend(self, image: Tensor, first: Tensor, weights: Iterable[Tensor]) -> Tensor:
         column = Reshape((self.new, *[1] * (image.ndim - 1 - self.axis)))
         terms = [self.take(image, first + k) * column(weight) for k, weight in enumerate(weights)]
         return sum(terms[1:], terms[0])
+
+
+def _cubic(d: Tensor, a: float) -> Tensor:
+    """Keys' filter at a distance of up to 2. Its slope is `a` at a distance of 1."""
+    return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((d - 5) * d + 8) * d * a - 4 * a)
 
 
 def _repeated(image: Tensor, axis: int, times: int) -> Tensor:
@@ -146,10 +158,8 @@ def interpolate(
             f"{caller_location()}: interpolate cannot resize {x.shape} with mode {mode!r} and "
             f"align_mode {align_mode}. Use one of {fitting}, and 0 or 1."
         )
-    if antialias:
-        raise UnsupportedError(
-            f"{caller_location()}: interpolate has no antialias. To shrink, use mode='area'."
-        )
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise DataError(f"{caller_location()}: {mode} has no antialias. Use bilinear or bicubic.")
     extent, scales = _target(pixels, size, scale_factor)
     if mode == "area":
         return adaptive(len(pixels), x, extent, format_of(x, data_format)).mean()
@@ -165,7 +175,9 @@ def interpolate(
         resize = Resize(
             axis + 1, pixels[axis], extent[axis], scale, align_corners, len(pixels) == 2
         )
-        if mode == "nearest":
+        if antialias:
+            image = resize.smoothed(image, mode == "bicubic")
+        elif mode == "nearest":
             image = resize.nearest(image)
         elif mode == "bicubic":
             image = resize.cubic(image)

@@ -9,11 +9,14 @@ from sampan.ops.arguments import DimsLike, as_dims
 from sampan.ops.geometry import PerAxis, channels_last, in_format, margins, positions, window_of
 from sampan.ops.interpolation import interpolate, upsample
 from sampan.ops.views import Reshape
+from sampan.ops.warping import affine_grid, grid_sample
 from sampan.ops.windows import Overlap, Patches, Window
 
 __all__ = [
+    "affine_grid",
     "channel_shuffle",
     "fold",
+    "grid_sample",
     "interpolate",
     "pixel_shuffle",
     "pixel_unshuffle",

@@ -20,14 +20,14 @@ def keep_channels_last(graph: Graph) -> Graph:
 
     What lies between is done channels-last too, so that the transposes meet and cancel.
     """
-    images: set[Node] = set()
-    twins: dict[Node, Node] = {}  # The same values, channels-last.
+    images: set[Node] = set()  # Those that are channels-last already.
+    twins: dict[Node, Node] = {}  # The same values as a channels-first node, channels-last.
     for node in graph.nodes:
-        if not isinstance(node.op, Sliding) and images.isdisjoint(node.inputs):
-            continue
-        images.add(node)
-        if (rank := len(node.shape)) > 2 and node.op == Transpose(_to_first(rank)):
-            twins[node] = node.inputs[0]
+        if _is_channels_last(node, images, twins):
+            images.add(node)
+        elif (rank := len(node.shape)) > 2 and node.op == Transpose(_to_first(rank)):
+            if node.inputs[0] in images:
+                twins[node] = node.inputs[0]
         elif twin := _twin(node, twins):
             twins[node] = twin
     moved = (node for node in twins if not isinstance(node.op, Transpose))
@@ -38,12 +38,27 @@ def _to_first(rank: int) -> tuple[int, ...]:
     return (0, rank - 1, *range(1, rank - 1))
 
 
+def _to_last(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
+
+
+def _is_channels_last(node: Node, images: set[Node], twins: dict[Node, Node]) -> bool:
+    """Tokens made from an image are not, though they are transposed as a 1-D image would be."""
+    match node:
+        case Node(Sliding()):
+            return True
+        case Node(Transpose(order), [x]) if order and order[-1] != len(order) - 1:
+            return x in twins and order == _to_last(len(order))
+    kept = (x in images and same_shape(x.shape[-1:], node.shape[-1:]) for x in node.inputs)
+    return any(kept) and twins.keys().isdisjoint(node.inputs)
+
+
 def _twin(node: Node, twins: dict[Node, Node]) -> Node | None:
     rank, op = len(node.shape), node.op
     leading = [x for x in node.inputs if x in twins and len(x.shape) == rank]
     if not leading:
         return None
-    place, order = _to_first(rank), (0, *range(2, rank), 1)
+    place, order = _to_first(rank), _to_last(rank)
     match op:
         case Reduction():
             op = dataclasses.replace(op, axes=tuple(sorted(place[axis] for axis in op.axes)))  # type: ignore[type-var]

@@ -78,6 +78,7 @@ def tuned_convolve(op: PackedConvolve, x: Buffer, panels: Buffer, result: Sink) 
                         initial=initial,
                         finish=keep,
                         lanes=width // vectors,
+                        unroll=min(tall, 2),
                     ).run(tall)
 
                 whole = height // tile_rows * tile_rows

@@ -25,6 +25,7 @@ class Tile:
     finish: Callable[[int, Value, Value], None]
     prefetch: Callable[[Value], None] = lambda k: None
     lanes: int | None = None  # Of a vector, if fewer than the widest has.
+    unroll: int | None = None
 
     def run(self, rows: Index) -> None:
         """Emit the tile for each number of rows that `rows` may be."""
@@ -38,7 +39,7 @@ class Tile:
         isa = cpu_emitter().isa
         width = self.lanes or isa.lanes
         # Unrolling spares the loop's own instructions, which matters only for a tall, busy tile.
-        unroll = 4 if rows >= isa.tile_rows - 1 or (self.lanes and rows > 1) else 1
+        unroll = self.unroll or (4 if rows >= isa.tile_rows - 1 else 1)
         with cpu_emitter().vector(width) as lane:
             columns = [lane + vector * width for vector in range(self.vectors)]
             sums = [[Variable(self.initial(i, j), float32) for j in columns] for i in range(rows)]
