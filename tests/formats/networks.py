@@ -190,6 +190,17 @@ def selections(draw):
 
 
 @model
+def nothing_selected(draw):
+    """With a batch of one, every selection is empty."""
+
+    def forward(x):
+        chosen = (x[:, 0] > 0).nonzero().flatten()
+        return x[x > 0], x[x > 0].sum(), x[chosen].tanh() @ x.T
+
+    return forward, lambda batch, length: [draw(batch, length, high=2 * (batch > 1))]
+
+
+@model
 def derivative(draw):
     """A function may hold a gradient, as one that solves a differential equation does."""
     table = sampan.to_tensor(draw(9, 40), stop_gradient=False)

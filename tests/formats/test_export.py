@@ -97,6 +97,14 @@ def test_random_numbers_are_drawn_by_whoever_runs_the_program(tmp_path):
     assert not read_model(tmp_path / "m").weights
 
 
+def test_size_of_an_unread_selection_is_refused(tmp_path):
+    def count(x):
+        return sampan.ones([(x > 0).nonzero().shape[0]])
+
+    with pytest.raises(UnsupportedError, match=r"test_export.py:\d+: only the size of a selection"):
+        sampan.jit.save(count, tmp_path / "m", [InputSpec([None])])
+
+
 def inputs(*dtypes):
     return [Node(Input(), (), Spec((3,), dtype)) for dtype in dtypes]
 

@@ -64,7 +64,8 @@ import numpy as np
 
 paddle = __import__(sys.argv[1])
 source, target = sys.argv[2:]
-layer = paddle.nn.Sequential(paddle.nn.Linear(3, 4), paddle.nn.BatchNorm1D(4), paddle.nn.Linear(4, 2))
+nn = paddle.nn
+layer = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4), nn.Linear(4, 2))
 schedule = paddle.optimizer.lr.StepDecay(0.1, step_size=2, gamma=0.5)
 optimizer = paddle.optimizer.AdamW(schedule, epsilon=1e-3, parameters=layer.parameters())
 if source:

@@ -83,13 +83,13 @@ class _Reader:
                 raise self._damaged("an operator", entry)
         operator.attributes = dict(map(self._attribute, listed))
         operator.inputs = {str(i): [self._use(x)] for i, x in enumerate(operands) if _is_given(x)}
-        name, column = operator.attributes.get("name"), operator.attributes.get("col")
-        match operator.type, name, column, results, list(operator.inputs.values()):
-            case "pd_op.data", str(), _, [result], _:
+        public, column = operator.attributes.get("name"), operator.attributes.get("col")
+        match operator.type, public, column, results, list(operator.inputs.values()):
+            case "pd_op.data", str(name), _, [result], _:
                 self._inputs.append((len(self._inputs), self._define(result, "%", name)))
-            case "pd_op.feed", str(), int(), [result], _:
+            case "pd_op.feed", str(name), int(), [result], _:
                 self._inputs.append((column, self._define(result, "%", name)))
-            case "pd_op.fetch", str(), int(), _, [[fetched]]:
+            case "pd_op.fetch", str(name), int(), _, [[fetched]]:
                 self._outputs.append((column, name, fetched))
             case _:
                 if not isinstance(regions := entry.get("regions", []), list):

@@ -99,6 +99,12 @@ def sizes(attribute: str, slot: str, dims: Sequence[Dim]) -> dict[str, Any]:
     return {attribute: declared(dims), **varying}
 
 
+def converted(x: Tensor, dtype: DType) -> Tensor:
+    if x.dtype is dtype:
+        return x
+    return call("cast", x.spec._replace(dtype=dtype), X=x, in_dtype=x.dtype, out_dtype=dtype)
+
+
 def copied(x: Tensor) -> Tensor:
     return call("assign", x.spec, X=x)
 

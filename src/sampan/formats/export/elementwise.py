@@ -7,7 +7,7 @@ from sampan.core.op import Op
 from sampan.core.size import same_shape
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import attribute, call, copied, fenced, literal, operand
+from sampan.formats.export.calls import attribute, call, converted, copied, fenced, literal, operand
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
 from sampan.ops import activations, arithmetic, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
@@ -130,9 +130,7 @@ def compare(op: Op, result: Spec, x: Tensor, y: Tensor) -> Tensor:
 
 @rule(Cast, dtypes=EVERY)
 def cast(op: Cast, result: Spec, x: Tensor) -> Tensor:
-    if x.dtype is op.dtype:
-        return x
-    return call("cast", result, X=x, in_dtype=x.dtype, out_dtype=op.dtype)
+    return converted(x, op.dtype)
 
 
 @rule(Where, dtypes=(*COMPUTED, boolean))

@@ -46,7 +46,7 @@ def _covered(op: Sliding, x: Tensor, fill: float) -> Tensor:
 
 def _fixed_margins(op: Sliding, pixels: Shape) -> list[int] | None:
     """Numbers for before and after each axis that give `extent` at every size, if any do."""
-    sides = []
+    sides: list[int] = []
     axes = zip(op.before, pixels, op.window.spans, op.window.strides, op.extent, strict=True)
     for before, size, span, step, count in axes:
         if not isinstance(before, int) or not 0 <= before < span:
@@ -161,7 +161,7 @@ def pooling(node: Node) -> Node | None:
 
 
 def _lowest(x: Node) -> float:
-    return float(ml_dtypes.finfo(x.spec.dtype.host).min)
+    return float(ml_dtypes.finfo(x.spec.dtype.host).min)  # type: ignore[no-untyped-call]
 
 
 @rule(Pool)
@@ -235,4 +235,4 @@ def transposed_convolve(op: TransposedConvolve, result: Spec, x: Tensor, weight:
         output_padding=[],
         output_size=[],
     )
-    return _framed(sums, *unreached)
+    return _framed(sums, unreached[0], unreached[1])

@@ -21,7 +21,7 @@ from sampan.core.op import Op
 from sampan.core.size import Dim, Size, Symbol, identical
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import Call, call
+from sampan.formats.export.calls import Call, call, converted
 from sampan.graph.capture import Builder
 from sampan.graph.ir import Graph, Node, ancestors
 from sampan.ops.creation import Extent, Full
@@ -90,7 +90,7 @@ def _tied(constant: Tensor, fed: Tensor) -> Tensor:
     scaled = call(
         "scale", held.spec, X=held, ScaleTensor=one, scale=1.0, bias=0.0, bias_after_scale=True
     )
-    return call("cast", constant.spec, X=scaled, in_dtype=held.dtype, out_dtype=constant.dtype)
+    return converted(scaled, constant.dtype)
 
 
 class Lowering(Builder):
@@ -143,6 +143,11 @@ class Lowering(Builder):
         if symbol.quotient:
             dividend, divisor = symbol.quotient
             return self._size(dividend) // divisor
+        if symbol not in self._axes:
+            raise UnsupportedError(
+                f"{self.location}: only the size of a selection is used, which cannot be exported. "
+                "Count its elements with `mask.sum()`."
+            )
         node, axis, factor, constant = self._axes[symbol]
         shape = call("shape", Spec((len(node.shape),), int32), Input=_computable(Tensor(node)))
         size = Slice((axis,), (1,), (1,))(shape.astype(int64))
@@ -151,7 +156,7 @@ class Lowering(Builder):
 
 
 def _computable(x: Tensor) -> Tensor:
-    return x if x.dtype in COMPUTED else x.astype(_widened(x.dtype))
+    return x if x.dtype in COMPUTED else converted(x, _widened(x.dtype))
 
 
 def _widened(dtype: DType) -> DType:

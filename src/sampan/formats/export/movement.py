@@ -21,9 +21,8 @@ def _with_old_shape(result: Spec, x: Tensor) -> dict[str, Spec]:
 
 @rule(Reshape, dtypes=MOVED)
 def reshape(op: Reshape, result: Spec, x: Tensor) -> Tensor:
-    for same in (x, x := unreshaped(x)):
-        if same_shape(same.shape, op.shape):
-            return same
+    if same_shape((x := unreshaped(x)).shape, op.shape):
+        return x
     if op.shape and (value := literal(x)) is not None:
         return Full(op.shape, x.dtype, value)()
     # A size that is copied, or left to be worked out, needs no operators to compute it.
@@ -131,7 +130,7 @@ def _spread(x: Tensor, axis: int, step: int) -> Tensor:
 
 
 def padded(x: Tensor, margins: Sequence[Dim], value: float = 0) -> Tensor:
-    """x with `value` around it. The margins, before and after each axis, may be negative numbers."""
+    """x with `value` before and after each axis in turn. A negative number cuts instead."""
     cuts = [-side if isinstance(side, int) and side < 0 else 0 for side in margins]
     kept = (dim - cuts[2 * axis] - cuts[2 * axis + 1] for axis, dim in enumerate(x.shape))
     x = Slice(tuple(cuts[::2]), (1,) * x.ndim, tuple(kept))(x)

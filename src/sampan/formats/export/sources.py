@@ -7,7 +7,7 @@ import numpy as np
 from sampan.core.dtype import EVERY, bfloat16, float32, float64, int32, int64
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import call, number, sizes
+from sampan.formats.export.calls import call, converted, number, sizes
 from sampan.formats.export.lowering import rule
 from sampan.ops.creation import Arange, Full, Uniform
 from sampan.ops.views import Reshape
@@ -18,8 +18,7 @@ _VALUES = {float64: "fp64_values", int32: "int32_values", int64: "int64_values"}
 @rule(Full)
 def full(op: Full, result: Spec) -> Tensor:
     if op.dtype is bfloat16:
-        wide = Full(op.shape, float32, op.value)()
-        return call("cast", result, X=wide, in_dtype=float32, out_dtype=bfloat16)
+        return converted(Full(op.shape, float32, op.value)(), bfloat16)
     if not op.shape:  # Paddle's predictor spoils a constant without axes when it folds it.
         return Reshape(())(Full((1,), op.dtype, op.value)())
     exact = float(op.value) if op.dtype.is_float else int(op.value)
