@@ -9,7 +9,7 @@ import pytest
 import sampan as paddle
 from sampan.core.errors import DataError, DTypeError, IndexRangeError, ShapeError, UnsupportedError
 from sampan.devices.cpu.program import kernel_address
-from sampan.inference import Config, create_predictor
+from sampan.inference import Config, PredictorPool, create_predictor
 
 
 @pytest.fixture
@@ -126,3 +126,23 @@ def test_offsets_that_do_not_cover_the_rows_are_refused(conformance, offsets):
             handle.copy_from_cpu(np.zeros([3, *handle.shape()[1:]], handle.type().value))
         handles[0].set_lod([offsets])
         predictor.run()
+
+
+def test_a_failure_leaves_no_earlier_values_behind(scorer, predictor):
+    predict(predictor, scorer.feed(2, 4))
+    with pytest.raises(DTypeError, match="input dense takes a NumPy array"):
+        fill(predictor, {"dense": [[1.0, 2.0, 3.0]] * 2})
+    with pytest.raises(DataError, match="input dense was never fed"):
+        predictor.run()
+    with pytest.raises(DataError, match="has no values yet"):
+        result(predictor)
+
+
+def test_a_pool_hands_out_clones_and_narrower_dtypes_are_warned_of(scorer):
+    config, feed = Config(scorer.prefix), scorer.feed(2, 3)
+    with pytest.warns(UserWarning, match="dtypes that it was exported in"):
+        config.enable_mkldnn_bfloat16()
+    pool = PredictorPool(config, 2)
+    np.testing.assert_allclose(predict(pool.retrieve(1), feed), scorer.expected(feed), atol=1e-5)
+    with pytest.raises(DataError, match="has 2 predictors"):
+        pool.retrieve(2)

@@ -1,6 +1,7 @@
 """Which model a predictor runs, and on how many threads."""
 
 import os
+import warnings
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,8 +26,19 @@ class PlaceType(Enum):
     GPU = auto()
 
 
+class PassBuilder:
+    """Paddle's graph passes, of which none is run here."""
+
+    def all_passes(self) -> list[str]:
+        return []
+
+    def delete_pass(self, name: str) -> None:
+        pass
+
+
 class Config:
     Precision = PrecisionType
+    Float32, Int8, Half, Bfloat16 = PrecisionType
 
     def __init__(self, model: "PathName | Config" = "", params_file: PathName = "") -> None:
         """`model` is a program's file, a prefix, a folder or an archive."""
@@ -76,8 +88,8 @@ class Config:
     def cpu_math_library_num_threads(self) -> int:
         return self._threads or usable_cpus()
 
-    def use_gpu(self) -> bool:
-        return False
+    def pass_builder(self) -> PassBuilder:
+        return PassBuilder()
 
     def summary(self) -> str:
         return f"{self._program or 'a buffer'} on {self.cpu_math_library_num_threads()} CPU threads"
@@ -99,6 +111,22 @@ class Config:
     enable_onednn = disable_onednn = set_onednn_cache_capacity = set_onednn_op = _tune
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = disable_onnxruntime = _tune
     set_optimization_level = set_optim_cache_dir = _tune
+    enable_onnxruntime = enable_ort_optimization = enable_openvino_engine = enable_cinn = _tune
+
+    def _is_off(self) -> bool:
+        """Asks after a device or a library of Paddle's, none of which is used."""
+        return False
+
+    use_gpu = use_xpu = tensorrt_engine_enabled = onnxruntime_enabled = _is_off
+    mkldnn_enabled = onednn_enabled = openvino_engine_enabled = _is_off
+
+    def _narrow(self, *settings: Any, **named: Any) -> None:
+        """Allows less precision, which Paddle too declines on a CPU that lacks the means."""
+        message = "the model still runs in the dtypes that it was exported in. Export it in others."
+        warnings.warn(message, stacklevel=2)
+
+    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _narrow
+    enable_mkldnn_int8 = enable_onednn_int8 = _narrow
 
     def _accelerate(self, *settings: Any, **named: Any) -> NoReturn:
         raise UnsupportedError("the predictor runs on the CPU only. Call disable_gpu() instead.")

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import overload
 
+import sampan
 from sampan.core import tensor
 from sampan.core.errors import DataError, suggest
 from sampan.core.mode import plainly
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Variable
 from sampan.inference.config import Config
-from sampan.inference.handles import Slots, Tensor
+from sampan.inference.handles import Requests, Tensor
 from sampan.jit.runner import Runner
 from sampan.runtime import threads
 
@@ -19,7 +20,7 @@ class Predictor:
         self._config = Config(config)
         self._runner = runner or Runner(config._read())
         self._program = self._runner.program
-        self._inputs, self._outputs = Slots({}), Slots({})
+        self._requests = Requests()
 
     def get_input_names(self) -> list[str]:
         return list(self._program.inputs)
@@ -28,7 +29,7 @@ class Predictor:
         return list(self._program.outputs)
 
     def get_input_handle(self, name: str) -> Tensor:
-        return Tensor(name, self._runner.feeds.require_input(name), self._inputs)
+        return Tensor(name, self._runner.feeds.require_input(name), self._requests, is_input=True)
 
     def get_output_handle(self, name: str) -> Tensor:
         outputs = self._program.outputs
@@ -38,7 +39,7 @@ class Predictor:
                 f"{list(outputs)}.{suggest(name, outputs, 0.6)}"
             )
         variable = self._program.variables.get(outputs[name]) or Variable(name)
-        return Tensor(name, variable, self._outputs)
+        return Tensor(name, variable, self._requests, is_input=False)
 
     @overload
     def run(self) -> bool: ...
@@ -46,23 +47,18 @@ class Predictor:
     def run(self, inputs: Sequence[tensor.Tensor]) -> list[tensor.Tensor]: ...
     def run(self, inputs: Sequence[tensor.Tensor] | None = None) -> bool | list[tensor.Tensor]:
         """Run on what the handles hold; or on a tensor for each input, and return the outputs."""
-        names = self._program.inputs
-        if inputs is None:
-            feed = self._inputs.visible().copy()
-        elif len(inputs) == len(names):
-            given = (x if isinstance(x, tensor.Tensor) else tensor.to_tensor(x) for x in inputs)
-            feed = dict(zip(names, given, strict=True))
-        else:
-            raise DataError(
-                f"{self._runner.path}: the model takes the inputs {names}, but got {len(inputs)}. "
-                "Pass one tensor for each, in that order."
-            )
+        request = self._requests.current() if inputs is None else self._requests.own()
+        request.outputs = {}  # After a failure, an earlier run's must not pass for this one's.
         with threads.limit(self._config._threads), plainly():
+            feed = request.inputs.copy() if inputs is None else self._runner.feeds.ordered(inputs)
             values = self._runner(feed)
+        outputs = {}
         for name, variable in self._program.outputs.items():
-            self._outputs.put(name, values[variable])
-            self._outputs.put(offsets_key(name), values.get(offsets_key(variable)))
-        return inputs is None or [values[name] for name in self._program.outputs.values()]
+            outputs[name] = values[variable]
+            if (offsets := values.get(offsets_key(variable))) is not None:
+                outputs[offsets_key(name)] = offsets
+        request.outputs = outputs
+        return inputs is None or [outputs[name] for name in self._program.outputs]
 
     def clone(self, stream: None = None) -> "Predictor":
         """It shares the weights and the compiled plans."""
@@ -80,12 +76,18 @@ def create_predictor(config: Config) -> Predictor:
     return Predictor(config)
 
 
+def get_version() -> str:
+    return f"version: {sampan.__version__}"
+
+
 class PredictorPool:
     def __init__(self, config: Config, size: int = 1) -> None:
         first = Predictor(config)
         self._predictors = [first, *(first.clone() for _ in range(size - 1))]
 
     def retrieve(self, index: int) -> Predictor:
+        if not 0 <= index < (size := len(self._predictors)):
+            raise DataError(f"the pool has {size} predictors, so none is {index}. Count from 0.")
         return self._predictors[index]
 
     retrive = retrieve  # As Paddle 2 spells it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from sampan.core.dtype import DType
 from sampan.core.errors import DataError, DTypeError, SampanError, ShapeError, suggest
 from sampan.core.mode import mode
 from sampan.core.size import Shape
-from sampan.core.tensor import Tensor, shared_tensor
+from sampan.core.tensor import Tensor, shared_tensor, to_tensor
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Program, Variable
 from sampan.jit.input_spec import InputSpec
@@ -47,6 +48,17 @@ class Feeds:
     def spec(self, name: str) -> InputSpec:
         variable = self.require_input(name)
         return InputSpec(variable.shape or (), variable.dtype or "float32", name)
+
+    def ordered(self, inputs: Sequence[Any]) -> dict[str, Tensor]:
+        """The feed, from a tensor or an array for each input."""
+        if isinstance(inputs, Tensor | np.ndarray) or len(inputs) != len(self._inputs):
+            given = len(inputs) if isinstance(inputs, Sequence) else "no list"
+            raise DataError(
+                f"{self._path}: the model takes the inputs {list(self._inputs)}, but got {given}. "
+                "Pass one tensor for each, in that order."
+            )
+        tensors = (x if isinstance(x, Tensor) else to_tensor(x) for x in inputs)
+        return dict(zip(self._inputs, tensors, strict=True))
 
     def check(self, feed: Mapping[str, Tensor]) -> None:
         count, capturing = len(self._inputs), mode.capture

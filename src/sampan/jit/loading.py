@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from sampan.core.errors import DataError
 from sampan.core.mode import changed, mode
-from sampan.core.tensor import Tensor, to_tensor
+from sampan.core.tensor import Tensor
 from sampan.formats.reading import PathName, read_model
 from sampan.jit.input_spec import InputSpec
 from sampan.jit.runner import Runner
@@ -24,16 +23,10 @@ class TranslatedLayer(Layer):
         self.eval()
 
     def forward(self, *inputs: Any) -> Tensor | list[Tensor]:
-        program = self._runner.program
-        if len(inputs) != len(program.inputs):
-            raise DataError(
-                f"{self._runner.path}: the model takes the inputs {program.inputs}, but got "
-                f"{len(inputs)}. Pass one tensor for each, in that order."
-            )
-        tensors = (x if isinstance(x, Tensor) else to_tensor(x) for x in inputs)
+        feed = self._runner.feeds.ordered(inputs)
         with changed("records_gradients", mode.records_gradients and self.training):
-            values = self._runner(dict(zip(program.inputs, tensors, strict=True)))
-        results = [values[name] for name in program.outputs.values()]
+            values = self._runner(feed)
+        results = [values[name] for name in self._runner.program.outputs.values()]
         return results[0] if len(results) == 1 else results
 
     def _input_spec(self) -> list[InputSpec]:
