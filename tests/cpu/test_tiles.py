@@ -112,7 +112,7 @@ def test_row_kernels_stay_inside_their_tensors(isa, width, at_end):
     inner = torch.tensor(x).double().softmax(-1) + torch.tensor(table[[4, 0, 4]])
     want = torch.nn.functional.layer_norm(inner, [width]).numpy() * table[0] + table[0]
     np.testing.assert_allclose(got.numpy(), want, atol=1e-5)
-    for index in (-1, 5, 1 << 40):
+    for index in (-6, 5, 1 << 40):
         with pytest.raises(IndexRangeError, match=f"index {index}, but the table has 5 rows"):
             fenced(table, at_end).gather(paddle.to_tensor([0, index]))
 
