@@ -21,13 +21,14 @@ from sampan.ops.samples import Draw, Sample
 from sampan.ops.slicing import concat
 
 POOL_TYPES = ("sum", "average", "sqrt", "max", "first", "last")
+_POWERS = {"average": 1, "sqrt": 0.5}  # Of the length, by which the sum is divided.
 
 
 @op
 class SequenceReduce(Op):
-    """The sum, or the largest, of each sequence's rows. An empty sequence gives `empty`."""
+    """The "sum", "average", "sqrt" or "max" of each sequence's rows, or if it has none `empty`."""
 
-    largest: bool = False
+    kind: str = "sum"
     empty: float = 0
     form = Form.EPILOGUE
     dtypes = FLOATS
@@ -53,14 +54,19 @@ class SequenceReduce(Op):
         if wrong or offsets[-1] != len(x):
             raise self.fault([*wrong, offsets[-1]][0], len(x))
         result = np.full((len(lengths), *x.shape[1:]), self.empty, x.dtype)
-        combine = np.maximum if self.largest else np.add
-        result[lengths > 0] = combine.reduceat(x, offsets[:-1][lengths > 0])
+        combine = np.maximum if self.kind == "max" else np.add
+        totals = combine.reduceat(x, offsets[:-1][lengths > 0])
+        divisors = lengths[lengths > 0].astype(x.dtype) ** _POWERS.get(self.kind, 0)
+        result[lengths > 0] = (totals.T / divisors).T
         return result
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor, offsets: Tensor) -> Gradients:
         owner = owners(offsets, x.shape[0])
+        if self.kind in _POWERS:
+            lengths = cast((offsets[1:] - offsets[:-1]).clip(min=1), grad.dtype.wide)
+            grad = cast(widen(grad) / _along_rows(lengths ** _POWERS[self.kind], x), grad.dtype)
         spread = Gather()(grad, owner)
-        if not self.largest:
+        if self.kind != "max":
             return spread, None
         # Of equal rows the first takes all. It is the largest, too, by minus its number.
         number = _along_rows(-arange(x.shape[0], dtype=float64), x)
@@ -70,8 +76,9 @@ class SequenceReduce(Op):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls(), draw(7, 17), np.array([0, 2, 2, 7])
-        yield cls(True, 0.5), draw(5, 2, 3), np.array([0, 0, 1, 5, 5])
-        yield cls(empty=-1), draw(4, 1), np.array([0, 3, 4, 4])
+        yield cls("max", 0.5), draw(5, 2, 3), np.array([0, 0, 1, 5, 5])
+        yield cls("average", -1), draw(4, 1), np.array([0, 3, 4, 4])
+        yield cls("sqrt"), draw(3), np.array([0, 3])
 
 
 def owners(offsets: Tensor, rows: Dim) -> Tensor:
@@ -90,13 +97,10 @@ def sequence_pool(x: Tensor, offsets: Tensor, pool_type: str, pad_value: float =
     kind = pool_type.lower()
     if kind not in POOL_TYPES:
         raise DataError(f"{caller_location()}: {pool_type!r} is no pool_type. Use {POOL_TYPES}.")
-    if kind in ("sum", "max"):
-        return SequenceReduce(kind == "max", pad_value)(x, offsets)
+    if kind not in ("first", "last"):
+        return SequenceReduce(kind, pad_value)(x, offsets)
     starts, ends = offsets[:-1], offsets[1:]
-    if kind in ("first", "last"):
-        padded = concat([x, full([1, *x.shape[1:]], pad_value, x.dtype)])
-        chosen = starts if kind == "first" else ends - 1
-        return Gather()(padded, where(ends > starts, chosen, x.shape[0]))
-    sums = SequenceReduce(empty=pad_value)(widen(x), offsets)
-    lengths = _along_rows(cast((ends - starts).clip(min=1), sums.dtype), x)
-    return cast(sums / (lengths.sqrt() if kind == "sqrt" else lengths), x.dtype)
+    padded = concat([x, full([1, *x.shape[1:]], pad_value, x.dtype)])
+    return Gather()(
+        padded, where(ends > starts, starts if kind == "first" else ends - 1, x.shape[0])
+    )

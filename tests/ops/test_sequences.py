@@ -1,0 +1,70 @@
+"""Pooling sequences, and the click models' ops, against plain loops and worked examples."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sampan
+from sampan.core.errors import DataError, ShapeError
+from sampan.ops.ranking import continuous_value_model, data_norm
+from sampan.ops.sequences import sequence_pool
+
+POOLS = {
+    "sum": lambda rows: rows.sum(0),
+    "average": lambda rows: rows.mean(0),
+    "sqrt": lambda rows: rows.sum(0) / len(rows) ** 0.5,
+    "max": lambda rows: rows.gather(0, rows.argmax(0, keepdim=True))[0],
+    "first": lambda rows: rows[0],
+    "last": lambda rows: rows[-1],
+}
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=5), st.sampled_from(list(POOLS)))
+def test_pooling_and_its_gradient_match_a_loop(lengths, kind):
+    generator = np.random.default_rng(len(lengths))
+    values = generator.integers(-2, 3, (sum(lengths), 3)).astype(float)  # So that there are ties.
+    upstream = generator.normal(size=(len(lengths), 3))
+    x, theirs = sampan.to_tensor(values, stop_gradient=False), torch.tensor(values).requires_grad_()
+    got = sequence_pool(x, sampan.to_tensor(np.cumsum([0, *lengths])), kind, 7.0)
+    padding = 7 + 0 * theirs.sum(0)
+    wanted = torch.stack([POOLS[kind](r) if len(r) else padding for r in theirs.split(lengths)])
+    got.backward(sampan.to_tensor(upstream))
+    wanted.backward(torch.tensor(upstream))
+    np.testing.assert_allclose(got.numpy(), wanted.detach().numpy(), atol=1e-12)
+    np.testing.assert_allclose(x.grad.numpy(), theirs.grad.numpy(), atol=1e-12)
+
+
+@pytest.mark.parametrize("eager", ["", "compiled"])
+@pytest.mark.parametrize("offsets", [[1, 4], [0, 3], [0, 5, 4], [0, -1, 4], [0, 3, 2, 4]], ids=str)
+def test_offsets_that_do_not_cut_the_rows_are_refused(offsets, eager, monkeypatch):
+    monkeypatch.setenv("SAMPAN_EAGER", eager)
+    with pytest.raises(DataError, match="offsets must rise from 0 to the number of rows, 4"):
+        sequence_pool(sampan.ones([4, 2]), sampan.to_tensor(offsets), "sum")
+
+
+def test_a_long_bfloat16_sequence_is_rounded_once():
+    total = sequence_pool(
+        sampan.ones([100_000, 1], "bfloat16"), sampan.to_tensor([0, 100_000]), "sum"
+    )
+    assert total.item() == 99_840
+
+
+@pytest.mark.parametrize(("use_cvm", "skipped"), [(True, 0), (False, 2)])
+def test_the_counters_gradient_is_their_instances_show_and_click(use_cvm, skipped):
+    x = sampan.to_tensor([[9, 1, 0.5]] * 3, stop_gradient=False)
+    cvm, offsets = sampan.to_tensor([[1.0, 0], [1, 1]]), sampan.to_tensor([0, 2, 3])
+    y = continuous_value_model(x, cvm, use_cvm, offsets)
+    np.testing.assert_allclose(y.numpy()[0], [np.log(10), np.log(0.2), 0.5][skipped:], 1e-6)
+    y.backward(sampan.to_tensor([[7, 8, 0.25][skipped:]] * 3))
+    assert x.grad.tolist() == [[1, 0, 0.25], [1, 0, 0.25], [1, 1, 0.25]]
+
+
+def test_data_norm_blanks_a_slot_that_was_not_shown():
+    statistics = [sampan.full([4], value) for value in (10.0, 20.0, 40.0)]
+    x = sampan.to_tensor([[1.0, 3, 0, 8]])
+    assert data_norm(x, *statistics).tolist() == [[-0.5, 0.5, -1, 3]]
+    assert data_norm(x, *statistics, slot_dim=2).tolist() == [[-0.5, 0.5, 0, 0]]
+    with pytest.raises(ShapeError, match="whole slots"):
+        data_norm(x, *statistics, slot_dim=3)
