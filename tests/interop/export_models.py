@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import paddle
 from paddle import nn
-from paddle.incubate.nn import functional as fused
 from paddle.nn import functional as F
 
 output = Path(sys.argv[1])
@@ -177,29 +176,6 @@ def rarities(m, x, ids, image):
         *(F.rrelu(x, training=False), F.fold(F.unfold(image, 2), [4, 4], 2), paddle.nansum(x, 1)),
         *(paddle.logcumsumexp(x, 1), paddle.cross(x[:, 1:], x[:, :3], 1), paddle.kron(x, x)),
     )
-
-
-def fused_layer(m, x, mask):
-    """Paddle has these two only for a GPU, so eagerly they are plain layers with their weights."""
-    plain, attention, first = m.plain, m.plain.self_attn, m.plain.normalize_before
-    if paddle.in_dynamic_mode():
-        return plain(x, mask)
-    parts = attention.q_proj, attention.k_proj, attention.v_proj
-    weight = paddle.stack([part.weight.t().reshape([2, 4, 8]) for part in parts])
-    bias = paddle.stack([part.bias.reshape([2, 4]) for part in parts])
-    norm, out = [plain.norm1.weight, plain.norm1.bias] * 2, attention.out_proj
-    x = fused.fused_multi_head_attention(
-        x, weight, out.weight, first, *norm, 1e-5, bias, out.bias, None, mask, training=False
-    )
-    one, two, norm = plain.linear1, plain.linear2, [plain.norm2.weight, plain.norm2.bias] * 2
-    weights = one.weight, two.weight, one.bias, two.bias
-    return fused.fused_feedforward(x, *weights, *norm, pre_layer_norm=first, training=False)
-
-
-for first in (False, True):
-    bias = nn.initializer.Normal()
-    plain = nn.TransformerEncoderLayer(8, 2, 16, normalize_before=first, bias_attr=bias)
-    NETWORKS[f"fused_layer-{first}"] = fused_layer, ([B, T, 8], [B, 1, T, T]), {"plain": plain}
 
 
 def save(name, runs):

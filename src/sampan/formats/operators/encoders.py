@@ -2,11 +2,17 @@
 
 from sampan import ops
 from sampan.core.tensor import Tensor
-from sampan.formats.operators.declaration import declare, unhonoured
+from sampan.formats.operators.declaration import declare, direct, unhonoured
 from sampan.formats.operators.indexing import embedding
 from sampan.formats.operators.normalisation import layer_norm
 from sampan.formats.operators.products import fully_connected
-from sampan.ops import dense, dot_product_attention, normalisation
+from sampan.ops import dense, dot_product_attention, normalisation, padded_attention
+
+direct(
+    padded_attention.variable_length_memory_efficient_attention,
+    "variable_length_memory_efficient_attention",
+    "query, key, value, seq_lens, kv_seq_lens, mask; scale, causal, pre_cache_length -> out",
+)
 
 
 @declare("fused_embedding_eltwise_layernorm", "Ids:tensors, Embs:tensors, Bias, Scale; epsilon")
