@@ -4,9 +4,12 @@ python export_cases.py CONFORMANCE_FOLDER OUTPUT_FOLDER
 """
 
 import pickle
+import shutil
 import sys
 import warnings
 from pathlib import Path
+
+from confinement import run_confined
 
 conformance, output = map(Path, sys.argv[1:3])
 sys.path.insert(0, str(conformance))
@@ -67,18 +70,24 @@ def record(arrays, prefix):
     prefix.with_name("results.pickle").write_bytes(pickle.dumps(pairs))
 
 
-warnings.simplefilter("ignore")
-for number, case in enumerate(cases):
-    if case["kind"] not in ("call", "layer"):
-        continue
+def export_case(number):
+    case = cases[number]
     given = replay.leaves([case["args"], case["kwargs"]])
     arrays = [replay.Array(a.dtype, a.values) for a in given if isinstance(a, replay.Array)]
     prefix = output / case["name"] / "model"
     for varying in (True, False)[number % 2 :]:
         try:
             export(Call(case), arrays, prefix, varying)
-            record(arrays, prefix)
-            break
+            return record(arrays, prefix)
+        except MemoryError:
+            raise
         except Exception as error:
             paddle.disable_static()
             print(case["name"], type(error).__name__, " ".join(str(error).split())[-200:])
+
+
+warnings.simplefilter("ignore")
+cases = [case for case in cases if case["kind"] in ("call", "layer")]
+for number in run_confined(export_case, len(cases), seconds=30, memory=2 << 30):
+    print(cases[number]["name"], "crashed, or ran out of time or memory", flush=True)
+    shutil.rmtree(output / cases[number]["name"], ignore_errors=True)
