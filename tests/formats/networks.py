@@ -92,7 +92,6 @@ def windows(draw):
 
 @model
 def lstm(draw):
-    """The steps of a recurrent layer are written out, so its length is fixed."""
     first, second = nn.LSTM(3, 4, direction="bidirect"), nn.GRU(8, 5)
     ready(nn.LayerList([first, second]), draw)
     return lambda x: second(first(x)[0]), lambda batch, _: [draw(batch, 4, 3)]

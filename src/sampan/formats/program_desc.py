@@ -18,6 +18,7 @@ _STATISTICS = {
     "sync_batch_norm": ("Mean", "Variance"),
     "data_norm": ("BatchSize", "BatchSum", "BatchSquareSum"),
 }
+_EMPTY_INPUTS = {"rnn": ["SequenceLength"]}  # Paddle's `jit.load` needs them listed if unused.
 _SCALAR_FIELDS = {1: "b", 2: "i", 3: "r"}
 _SCALAR_TYPES = {bool: 1, int: 2, float: 3}
 
@@ -199,7 +200,8 @@ def _write_variable(message: Any, variable: Variable, is_input: bool) -> None:
 
 def _write_operator(message: Any, operator: Operator, blocks: list[int]) -> None:
     message.type = operator.type.encode()
-    for listed, slots in ((message.inputs, operator.inputs), (message.outputs, operator.outputs)):
+    inputs = {slot: [] for slot in _EMPTY_INPUTS.get(operator.type, ())} | operator.inputs
+    for listed, slots in ((message.inputs, inputs), (message.outputs, operator.outputs)):
         for slot, names in slots.items():
             listed.add(parameter=slot.encode(), arguments=[name.encode() for name in names])
     types, remaining = operator.attribute_types, iter(blocks)

@@ -23,6 +23,7 @@ class Capture:
     """One call of a function. Nothing real is changed: writes are noted for the plan to make."""
 
     is_lasting = False  # Whether it is a static program, built once, and so may make parameters.
+    is_for_file = False  # Whether its graph is only saved, and so may hold ops that cannot be run.
 
     def __init__(self) -> None:
         self.scope = Scope()

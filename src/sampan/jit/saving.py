@@ -151,6 +151,7 @@ class _Attempt:
 
     def _capture(self, function: Function, size: int) -> bool:
         capture = self.capture = Capture()
+        capture.is_for_file = True
         self.axes: dict[Symbol | None, Axis] = {}
         for place, (spec, shape) in enumerate(zip(self.specs, self.shapes(size), strict=True)):
             dims: list[Any] = list(shape)

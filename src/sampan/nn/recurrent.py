@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 from sampan.core.errors import DataError, ShapeError, caller_location
+from sampan.core.mode import mode
 from sampan.core.tensor import Name, Tensor
 from sampan.nn import functional as F
 from sampan.nn.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell, States
 from sampan.nn.containers import LayerList
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import Optional
-from sampan.ops import concat, stack, where
+from sampan.ops import concat, flip, full, stack, where
 from sampan.ops.labels import steps_of
+from sampan.ops.recurrence import recurrence
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 
@@ -41,6 +43,35 @@ def _advanced(running: Tensor, new: Tensor, old: Tensor) -> Tensor:
     return where(running.reshape([0, *[1] * (new.ndim - 1)]), new, old)
 
 
+def _saved_kind(cell: Layer) -> str | None:
+    """While a model is saved, the cell's name in Paddle's `rnn` operator, if that has one."""
+    if not (mode.capture and mode.capture.is_for_file) or cell._pre_hooks or cell._post_hooks:
+        return None
+    if type(cell) is SimpleRNNCell:
+        return f"RNN_{cell.activation.upper()}"
+    if type(cell) is LSTMCell and not cell.proj_size:
+        return "LSTM"
+    return "GRU" if type(cell) is GRUCell else None
+
+
+def _run_as_one_op(
+    cells: Sequence[Layer], ways: int, x: Tensor, states: States, lengths: Lengths, axis: int
+) -> tuple[Tensor, States]:
+    """The cells are in layers of `ways`, and each state is [cells, batch, width]."""
+    kind = _saved_kind(cells[0])
+    assert kind
+    if x.ndim != 3:
+        raise ShapeError(f"{caller_location()}: the input is {x.shape}, but must have three axes.")
+    x = x.transpose([1, 0, 2]) if axis else x
+    if states is None:
+        zeros = full([len(cells), x.shape[1], cells[0].hidden_size], 0, x.dtype)
+        states = (zeros, zeros) if kind == "LSTM" else zeros
+    weights = [weight for cell in cells for weight in (cell.weight_ih, cell.weight_hh)]
+    weights += [bias for cell in cells for bias in (cell.bias_ih, cell.bias_hh)]
+    x, last = recurrence(kind, ways, x, states if kind == "LSTM" else [states], weights, lengths)
+    return x.transpose([1, 0, 2]) if axis else x, tuple(last) if kind == "LSTM" else last[0]
+
+
 def _run(
     cell: Layer,
     inputs: States,
@@ -58,6 +89,11 @@ def _run(
         )
     if states is None:
         states = cell.get_initial_states(batch_ref=tensors[0], batch_dim_idx=1 - axis)
+    if _saved_kind(cell) and lengths is None and not options and tensors[0].ndim == 3:
+        ordered = partial(flip, axis=axis) if order < 0 else lambda x: x
+        states = _each(lambda state: state[None], states)
+        whole, states = _run_as_one_op([cell], 1, ordered(inputs), states, None, axis)
+        return ordered(whole), _each(lambda state: state[0], states)
     step: Callable[..., Any] = cell
     if type(cell).forward is GatedCell.forward and not (cell._pre_hooks or cell._post_hooks):
         cell.note_use()
@@ -145,7 +181,10 @@ class _Stacked(LayerList):
     def forward(
         self, inputs: Tensor, initial_states: States = None, sequence_length: Lengths = None
     ) -> tuple[Tensor, States]:
-        ways = self.num_directions
+        ways, cells = self.num_directions, [cell for layer in self for cell in layer.children()]
+        if all(map(_saved_kind, cells)):
+            axis = int(not self.time_major)
+            return _run_as_one_op(cells, ways, inputs, initial_states, sequence_length, axis)
         finals: list[States] = []
         starts = [None] * (len(self) * ways)
         if initial_states is not None:

@@ -6,6 +6,7 @@ from sampan.formats.export import (  # noqa: F401
     indexing,
     movement,
     ordering,
+    recurrent,
     reductions,
     sources,
 )

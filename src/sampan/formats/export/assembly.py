@@ -8,7 +8,7 @@ from typing import Any
 from sampan.core.dtype import DType, HostArray
 from sampan.core.errors import DataError, DTypeError, caller_location
 from sampan.core.spec import Spec
-from sampan.formats.export.calls import Call, declared
+from sampan.formats.export.calls import Call, Further, declared
 from sampan.formats.export.lowering import STORED, lower
 from sampan.formats.messages import DTYPE_NUMBERS
 from sampan.formats.program import Block, Model, Operator, Program, Variable
@@ -37,6 +37,8 @@ def export(
     for node in nodes:
         if isinstance(node.op, Call):
             assembly.add(node, node.op)
+        elif isinstance(node.op, Further):
+            assembly.names[node] = assembly.results[node.inputs[0]][node.op.place]
     for node, name in zip(results, fetched, strict=True):
         assembly.copy(node, name)
     block = Block(assembly.operators, declared=list(assembly.variables))
@@ -57,6 +59,7 @@ class _Assembly:
         self._counts: Counter[str] = Counter()
         self._convolved: set[frozenset[Node]] = set()
         self.names: dict[Node, str] = {}
+        self.results: dict[Node, list[str]] = {}
         self.variables: dict[str, Variable] = {}
         self.operators: list[Operator] = []
 
@@ -88,9 +91,11 @@ class _Assembly:
                 weight = node.inputs[op.slots.index("Filter")]
                 operator.inputs["Filter"] = [self.copy(weight, self._fresh("assign"))]
             self._convolved.add(frozenset(node.inputs))
+        results = self.results[node] = []
         for slot, spec in op.results:
-            operator.outputs[slot] = [self.declare(self._fresh(op.type), spec, node.location)]
-            self.names.setdefault(node, operator.outputs[slot][0])
+            results.append(self.declare(self._fresh(op.type), spec, node.location))
+            operator.outputs.setdefault(slot, []).append(results[-1])
+        self.names[node] = results[0]
         self.operators.append(operator)
 
     def copy(self, node: Node, name: str) -> str:

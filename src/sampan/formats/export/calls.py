@@ -44,7 +44,19 @@ class Call(Op):
         return {name: _TYPES[self.type, name] for name in names}
 
 
-def call(type: str, results: Spec | Mapping[str, Spec], /, **arguments: Any) -> Tensor:
+@dataclass(frozen=True)
+class Further(Op):
+    """Another result of the call that is its input."""
+
+    place: int
+    spec: Spec
+    name = "further"
+
+    def check(self, *inputs: Spec) -> Spec:
+        return self.spec
+
+
+def call(type: str, results: Spec | Mapping[str, Spec | list[Spec]], /, **arguments: Any) -> Tensor:
     """Arguments that are tensors, or lists of them, fill slots. The others are attributes.
 
     A lone spec is that of the slot `Out`. Of several results the first is returned.
@@ -58,7 +70,8 @@ def call(type: str, results: Spec | Mapping[str, Spec], /, **arguments: Any) -> 
         else:
             attributes.append((name, tuple(value) if isinstance(value, list) else value))
     named = {"Out": results} if isinstance(results, Spec) else results
-    op = Call(type, tuple(slot for slot, _ in slots), tuple(attributes), tuple(named.items()))
+    made = [(slot, x) for slot, xs in named.items() for x in (xs if isinstance(xs, list) else [xs])]
+    op = Call(type, tuple(slot for slot, _ in slots), tuple(attributes), tuple(made))
     return op(*(x for _, x in slots))
 
 

@@ -21,7 +21,7 @@ from sampan.core.op import Op
 from sampan.core.size import Dim, Size, Symbol, identical
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.formats.export.calls import Call, call, converted
+from sampan.formats.export.calls import Call, Further, call, converted
 from sampan.graph.capture import Builder
 from sampan.graph.ir import Graph, Node, ancestors
 from sampan.ops.creation import Extent, Full
@@ -102,7 +102,7 @@ class Lowering(Builder):
         self._axes: dict[Symbol, tuple[Node, int, int, int]] = {}
 
     def record(self, op: Op, inputs: Sequence[Tensor], spec: Spec) -> Node:
-        if isinstance(op, Call):
+        if isinstance(op, Call | Further):
             nodes = tuple(map(self.node_of, inputs))
             node = self._calls.setdefault((op, nodes), Node(op, nodes, spec, self.location))
             self.note_sizes(node)

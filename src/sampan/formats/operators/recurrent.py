@@ -8,6 +8,7 @@ from sampan.core.mode import CannotCapture, mode
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, unhonoured
 from sampan.ops import activations
+from sampan.ops.recurrence import recurrence
 
 # A graph holds every step, so it would serve one length only and grow with it.
 _MOST_CAPTURED_STEPS = 16
@@ -78,6 +79,9 @@ def rnn(
     """x is [time, batch, size]. The weights are a pair for each sweep, and then the biases are."""
     if kind not in _STEPS or (rate and layers > 1 and not is_test):
         raise unhonoured(f"mode={kind!r} and is_test={is_test}")
+    if mode.capture and mode.capture.is_for_file:
+        x, last = recurrence(kind, 2 if is_two_way else 1, x, initial, weights, lengths)
+        return x, random_state, last
     if mode.capture and not (isinstance(x.shape[0], int) and x.shape[0] <= _MOST_CAPTURED_STEPS):
         raise CannotCapture(f"{caller_location()} runs a recurrent network step by step")
     orders, biases = (1, -1) if is_two_way else (1,), weights[len(weights) // 2 :]
