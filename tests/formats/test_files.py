@@ -12,10 +12,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from sampan.core.errors import ModelError, UnsupportedError
+from sampan.core.errors import DataError, ModelError, UnsupportedError
+from sampan.formats.checkpoints import load
 from sampan.formats.limits import MAX_BLOCK_DEPTH
 from sampan.formats.program import Operator, Reference
-from sampan.formats.reading import read_model, read_model_bytes
+from sampan.formats.reading import read_model, read_model_bytes, read_named_model
 from sampan.formats.writing import write_model
 from tests.formats.samples import (
     WEIGHTS,
@@ -36,6 +37,7 @@ PDMODEL = {"m.pdmodel": program_desc(), "m.pdiparams": stream()}
 PIR = {"m.json": pir(), "m.pdiparams": stream()}
 SEPARATE = {"__model__": program_desc()} | {name: stream({name: x}) for name, x in WEIGHTS.items()}
 RENAMED = {"model": program_desc(), "weights": stream(), "notes.txt": b"\n"}
+POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 
 
 def place(folder, files):
@@ -141,6 +143,7 @@ def test_attributes_and_blocks_survive_rewriting(tmp_path):
         ({"m.json": b"\xef\xbb\xbf\r\n" + pir(), "m.pdiparams": stream()}, ""),
         ({"v1.2.pdmodel": program_desc(), "v1.2.pdiparams": stream()}, "v1.2"),
         (within("unpacked", PIR), ""),
+        (within("a/b/c", PIR) | within(".old", PIR) | {"a/notes.json": b"{}"}, ""),
         (SEPARATE, ""),
         (SEPARATE, "__model__"),
         ({"__model__": program_desc(), "__params__": stream()}, ""),
@@ -162,6 +165,26 @@ def test_weights_can_be_named(tmp_path):
     place(tmp_path, {"m.pdmodel": program_desc(), "all": stream()} | within("each", SEPARATE))
     assert_weights(read_model(tmp_path / "m.json", tmp_path / "all"))
     assert_weights(read_model(tmp_path / "m", tmp_path / "each"))
+
+
+@pytest.mark.parametrize("names", [("m", "w"), ("m.pdmodel", "w.pdiparams"), (None, "w")])
+@pytest.mark.parametrize("path", ["", "m"])
+def test_file_names_are_within_a_folder_or_beside_a_prefix(tmp_path, path, names):
+    place(tmp_path, {"m.pdmodel": program_desc(), "w.pdiparams": stream()})
+    assert_weights(read_named_model(tmp_path / path, *names))
+
+
+@pytest.mark.parametrize("name", ["m", "m.pdmodel", "m.pdiparams", "a.tar"])
+def test_load_gives_the_weights_of_an_export(tmp_path, name):
+    place(tmp_path, PDMODEL | {"a.tar": packed(PIR)})
+    np.testing.assert_equal(load(tmp_path / name, return_numpy=True), WEIGHTS)
+    with pytest.raises(ModelError, match=r"m\.pdparams: cannot be read: No such file"):
+        load(tmp_path / "m.pdparams")
+
+
+def test_a_folder_is_no_prefix_to_write_at(tmp_path):
+    with pytest.raises(DataError, match="FOLDER/model"):
+        write_model(read_model_bytes(program_desc(), stream()), f"{tmp_path}/")
 
 
 def test_model_without_parameters_needs_no_weights_file(tmp_path):
@@ -232,6 +255,11 @@ def test_damage_is_named(tmp_path, changes, message):
         (PDMODEL, "n.pdmodel", "no model is here.* nearest is 'm.pdmodel'"),
         ({"m.pdparams": b"\x80\x04"}, "", "no Paddle program"),
         ({"a.tar": packed(within("a", PIR) | within("b", PIR))}, "a.tar", "a/m.json, b/m.json"),
+        (PIR | {"m.json": b""}, "", "m.json: .* cut short"),
+        (PIR | {"m.pdiparams": POINTER}, "", "m.pdiparams: .* git lfs pull"),
+        (PIR | {"m.json": POINTER}, "", "m.json: .* git lfs pull"),
+        ({"a.tar": POINTER}, "a.tar", "a.tar: .* git lfs pull"),
+        ({"a.zip": b"PK\x03\x04"}, "a.zip", "a.zip: .* unzip it"),
         ({"a.tar": b"<html>"}, "a.tar", "a.tar: the archive is cut short or damaged"),
     ],
 )

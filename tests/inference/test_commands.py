@@ -2,15 +2,21 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from sampan import jit
+from sampan.cli.feeds import read_feed
 from sampan.cli.main import app
-from sampan.core.errors import DataError, DTypeError
+from sampan.core.errors import DataError, DTypeError, SampanError
 from sampan.formats.reading import read_model
 from sampan.formats.writing import write_model
+from sampan.jit.runner import Runner
+from sampan.static import InputSpec
+from tests.formats.test_files import mutations
 
 MODELS = ["criteo_ctr_dnn", "gesture_rec", "pplcnet_textline_ori_pir", "ppocr_v2_cls"]
 MODELS += ["ppocr_v3_det", "uci_housing"]
@@ -55,19 +61,63 @@ def test_inspect_lists_every_unsupported_operator_at_once(scorer, tmp_path):
     assert done.stdout.split("operators")[1].split() == ["odd_fft", "x", "2", "odd_nms", "x", "1"]
 
 
-def test_a_bad_feed_file_is_named_and_nothing_is_written(scorer, tmp_path):
-    source, feed = tmp_path / "feed.npz", scorer.feed(2, 2)
-    arguments = ["run", scorer.prefix, "--input", source, "--out", tmp_path / "out.npz"]
-    np.savez(source, **feed | {"dense": feed["dense"].astype(np.float64)})
-    with pytest.raises(DTypeError, match=r"feed\.npz: the input dense must be float32"):
-        sampan(*arguments)
-    np.savez(source, **feed | {"dense": np.array([None])})
-    with pytest.raises(DataError, match="plain arrays"):
-        sampan(*arguments)
-    source.write_bytes(source.read_bytes()[:-30])
-    with pytest.raises(DataError, match=r"feed\.npz: this is not a whole"):
-        sampan(*arguments)
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path, ids, dense: np.savez_compressed(path, dense=dense, ids=ids),
+        lambda path, ids, dense: np.savez(path, ids, dense),
+        lambda path, ids, dense: np.savez(path, ids=ids.astype("u1"), dense=dense.astype(float)),
+        lambda path, ids, dense: np.savez(path, ids=ids.copy("F"), dense=dense.astype(">f4")),
+    ],
+)
+def test_a_feed_is_read_however_numpy_saved_it(scorer, tmp_path, write):
+    write(tmp_path / "feed.npz", **(feed := scorer.feed(3, 5)))
+    sampan("run", scorer.prefix, "--input", tmp_path / "feed.npz", "--out", tmp_path / "out.npz")
+    [got] = np.load(tmp_path / "out.npz").values()
+    np.testing.assert_allclose(got, scorer.expected(feed), atol=1e-5)
+
+
+def test_a_lone_input_may_be_a_npy_but_the_results_may_not(tmp_path):
+    jit.save(lambda x: -x, tmp_path / "model", [InputSpec([None], "int32")])
+    arguments = ["run", tmp_path, "--input", tmp_path / "x.npy", "--out"]
+    np.save(tmp_path / "x.npy", [1, 2])
+    sampan(*arguments, tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz")["fetch_name_0"].tolist() == [-1, -2]
+    with pytest.raises(DataError, match="Give --out that ending"):
+        sampan(*arguments, tmp_path / "model.pdiparams")
+    np.save(tmp_path / "x.npy", [1, 2**31])
+    with pytest.raises(DTypeError, match="cannot hold its 2147483648"):
+        sampan(*arguments, tmp_path / "out.npz")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"dense": np.ones((2, 3), "uint8")}, "the input dense must be float32, but is uint8"),
+        ({"dense": np.full((2, 3), 1e40)}, "the input dense .* cannot hold its 1e.40"),
+        ({"dense": np.ones((2, 4))}, r"the input dense must be \[-1, 3\]"),
+        ({"dense": np.array([None])}, "this is not a whole .npz of plain arrays"),
+        ({"dense": None}, "the input dense was never fed"),
+        ({"label": np.ones(2)}, "there is no input 'label'"),
+        ({"lod:ids": np.array([0, 0.5, 2])}, "the input ids has the offsets"),
+    ],
+)
+def test_a_bad_feed_file_is_named_and_nothing_is_written(scorer, tmp_path, change, message):
+    source, feed = tmp_path / "feed.npz", scorer.feed(2, 2) | change
+    np.savez(source, **{name: x for name, x in feed.items() if x is not None})
+    with pytest.raises(SampanError, match=rf"feed\.npz: {message}"):
+        sampan("run", scorer.prefix, "--input", source, "--out", tmp_path / "out.npz")
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_fuzzed_feeds_are_read_or_refused(scorer, tmp_path):
+    runner, source, read = Runner(read_model(scorer.prefix)), tmp_path / "feed.npz", []
+    np.savez_compressed(source, **scorer.feed(2, 2))
+    for content in mutations(source.read_bytes(), 300):
+        source.write_bytes(content)
+        with suppress(DataError):
+            read.append(read_feed(source, runner))
+    assert 0 < len(read) < 300
 
 
 MAIN = """

@@ -1,7 +1,6 @@
 """A model's inputs and outputs as .npz files."""
 
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.core.dtype import DType, HostArray, bfloat16
-from sampan.core.errors import DataError, DTypeError
+from sampan.core.errors import DataError, DTypeError, SampanError
 from sampan.core.system import atomic_write
 from sampan.core.tensor import Tensor, to_tensor
 from sampan.formats.interpreter import offsets_key
@@ -23,39 +22,60 @@ EXAMPLE_SIZES = (64, 8, 224, 1)
 def read_feed(path: Path, runner: Runner) -> dict[str, Tensor]:
     """Keys are `NAME` or `in:NAME`, and `lod:NAME`. Any `out:NAME` is passed over."""
     arrays, inputs = _arrays(path), runner.program.inputs
-    if len(inputs) == 1 and list(arrays) == ["arr_0"]:  # What `np.savez(path, array)` calls it.
-        arrays = {inputs[0]: arrays["arr_0"]}
+    if list(arrays) == [f"arr_{place}" for place in range(len(inputs))]:  # Saved without names.
+        arrays = dict(zip(inputs, arrays.values(), strict=True))
     feed = {}
-    for key, values in arrays.items():
-        kind, _, name = ("in", "", key) if key in inputs or ":" not in key else key.partition(":")
-        if kind == "out":
-            continue
-        variable = runner.feeds.require_input(name if kind in ("in", "lod") else key)
-        if kind == "lod":
-            feed[offsets_key(name)] = offsets_tensor(name, np.atleast_2d(values).tolist())
-        else:
-            feed[name] = _tensor(values, variable.dtype, f"{path}: the input {name}")
+    try:
+        for key, values in arrays.items():
+            kind, _, name = key.partition(":")
+            if key in inputs or kind not in ("in", "lod", "out"):
+                kind, name = "in", key
+            if kind == "out":
+                continue
+            variable = runner.feeds.require_input(name)
+            if kind == "lod":
+                feed[offsets_key(name)] = offsets_tensor(name, np.atleast_2d(values).tolist())
+            else:
+                feed[name] = _tensor(values, variable.dtype, name)
+        runner.feeds.check(feed)
+    except SampanError as error:
+        raise type(error)(f"{path}: {str(error).removeprefix(f'{runner.path}: ')}") from None
     return feed
 
 
 def _arrays(path: Path) -> dict[str, HostArray]:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return {key: np.asarray(archive[key]) for key in archive}
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise DataError(
-            f"{path}: this is not a whole .npz of plain arrays ({error}). Write it with "
-            "numpy.savez(path, NAME=array)."
-        ) from None
+    """Those of a .npz, or the one of a .npy."""
+    with path.open("rb") as file:
+        try:
+            if isinstance(loaded := np.load(file), np.ndarray):
+                return {"arr_0": loaded}
+            return {key: np.asarray(loaded[key]) for key in loaded}
+        except Exception as error:  # Damage raises nearly anything, a MemoryError included.
+            cause = str(error).partition(". ")[0]  # NumPy goes on to suggest unpickling it.
+            raise DataError(
+                f"{path}: this is not a whole .npz of plain arrays ({cause}). Write it with "
+                "numpy.savez(path, NAME=array)."
+            ) from None
 
 
-def _tensor(values: HostArray, dtype: DType | None, subject: str) -> Tensor:
-    """A .npz cannot hold bfloat16, so that comes as float32."""
-    if dtype is bfloat16 and values.dtype == np.float32:
-        return to_tensor(values, dtype)
-    if dtype is not None and values.dtype.newbyteorder("=") != dtype.host:
-        raise DTypeError(f"{subject} must be {dtype}, but is {values.dtype}. Cast it with astype.")
-    return to_tensor(values, dtype)
+def _tensor(values: HostArray, dtype: DType | None, name: str) -> Tensor:
+    """Floats and integers may be of any width. Between the two kinds, a step is likely missing."""
+    if dtype is None:
+        return to_tensor(values)
+    kinds = {"float": "f", "signed": "iu", "unsigned": "iu"}.get(dtype.kind, "b")
+    if values.dtype.kind not in kinds:
+        raise DTypeError(
+            f"the input {name} must be {dtype}, but is {values.dtype}. Cast it with astype."
+        )
+    with np.errstate(over="ignore"):
+        cast = values.astype(dtype.host)
+    lost = np.isfinite(values) & ~np.isfinite(cast) if dtype.is_float else values != cast
+    if lost.any():
+        raise DTypeError(
+            f"the input {name} must be {dtype}, which cannot hold its {values[lost][0]}. "
+            "Scale or clip it."
+        )
+    return to_tensor(cast, dtype)
 
 
 def write_results(path: Path, outputs: Mapping[str, str], values: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from sampan.cli.output import check_output
-from sampan.core.errors import SampanError
+from sampan.core.errors import DataError, SampanError
 from sampan.core.mode import changed, no_grad
 
 if TYPE_CHECKING:
@@ -22,7 +22,9 @@ _Model = Annotated[
     Path,
     Argument(metavar="MODEL", help="A folder, a prefix, either file, or a .tar or .tar.gz."),
 ]
-_FEED_HELP = "A .npz with an array for each input, and lod:NAME for a ragged one's offsets."
+_FEED_HELP = (
+    "A .npz with an array for each input, and lod:NAME for a ragged one's offsets; or a .npy."
+)
 
 
 def inspect(
@@ -79,9 +81,9 @@ def run(
     from sampan.runtime.threads import limit
 
     check_output(out, source)
+    if out.suffix != ".npz":  # Which also keeps it from replacing one of the model's files.
+        raise DataError(f"{out}: the results are written as a .npz. Give --out that ending.")
     runner = Runner(read_model(model))
-    for path in (model, runner.path, runner.path.with_suffix(".pdiparams")):
-        check_output(out, path)
     feed, outputs = read_feed(source, runner), runner.program.outputs
     with limit(threads), no_grad():
         start = time.perf_counter()

@@ -1,8 +1,10 @@
 """`save` and `load`: `.pdparams`, `.pdopt`, and any other plain data with tensors in it."""
 
 import os
+import pickle
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,13 +12,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from sampan.core.dtype import HostArray, bfloat16
-from sampan.core.errors import DataError, DTypeError, ModelError
+from sampan.core.errors import DataError, DTypeError, ModelError, suggest
 from sampan.core.system import atomic_write
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.formats.pickles import Refused, read_pickle, write_pickle
 
 NAME_TABLE = "StructuredToParameterName@@"
 PIECES = "UnpackBigParamInfor@@"
+_MODEL_ENDINGS = (".pdmodel", ".json", ".pdiparams", "__model__", "__params__", ".tar", ".tar.gz")
 
 Place = str | os.PathLike[str] | BinaryIO
 
@@ -65,14 +68,13 @@ def load(
 
     if not isinstance(path, str | os.PathLike):
         content = path.read()
-    elif Path(path).is_file():
-        content = Path(path).read_bytes()
-    else:
-        from sampan.formats.reading import read_model
+    elif _names_model(Path(path)):
+        from sampan.formats.reading import read_named_model
 
-        weights = Path(path, params_filename) if params_filename else None
-        model = read_model(Path(path, model_filename or ""), weights)
+        model = read_named_model(path, model_filename, params_filename)
         return {name: tensor(name, values) for name, values in model.weights.items()}
+    else:
+        content = _content(Path(path))
     if content.startswith(bytes(4)):
         return tensor(None, _binary_tensor(content, path))
     try:
@@ -87,6 +89,29 @@ def load(
     if _holds(stored, _is_named):
         return _mapped(stored, _is_named, lambda pair: tensor(*pair))
     return _mapped(stored, _is_numbers, lambda values: tensor(None, values))
+
+
+def _names_model(path: Path) -> bool:
+    if not path.is_file():
+        return path.suffix not in (".pdparams", ".pdopt") or path.is_dir()
+    is_named = path.name.endswith(_MODEL_ENDINGS)
+    with suppress(OSError), path.open("rb") as file:
+        return is_named and file.read(1) != pickle.PROTO  # A checkpoint may have any name.
+    return False
+
+
+def _content(path: Path) -> bytes:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        near = suggest(path.name, (x.name for x in path.parent.glob("*")), 0.6)
+        hint = near if isinstance(error, FileNotFoundError) else ""
+        raise ModelError(f"{path}: cannot be read: {error.strerror}.{hint}") from None
+    if not content.startswith(pickle.PROTO):
+        from sampan.formats.sources import refuse_stand_in
+
+        refuse_stand_in(path, content)
+    return content
 
 
 def _stored(obj: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
 from sampan.core.errors import ModelError, suggest
+from sampan.formats.limits import MAX_FOLDER_DEPTH
 from sampan.formats.sources import Source
 
 _PROGRAM_SUFFIXES = (".json", ".pdmodel")  # Paddle 3 prefers the first, too.
@@ -34,17 +35,23 @@ def find_program(source: Source, path: Path) -> tuple[Path, Path | None]:
     if beside:
         return next((x for x in beside if _is_program(source, x)), beside[0]), None
     if path.is_dir():
-        files = source.files(path)
-        if not any(_is_program(source, x) for x in files):  # As an archive leaves it.
-            files = [
-                x for folder in path.iterdir() if folder.is_dir() for x in source.files(folder)
-            ]
-        return only_program(source, files, path), None
+        return only_program(source, _nearest_programs(source, path), path), None
     near = source.files(path.parent) if path.parent.is_dir() else []
     raise ModelError(
         f"{path}: no model is here. There is no such folder, {prefix.name}.pdmodel or "
         f"{prefix.name}.json.{suggest(path.name, (x.name for x in near), 0.6)}"
     )
+
+
+def _nearest_programs(source: Source, folder: Path) -> list[Path]:
+    """Those in the folder, or else in its folders, where an unpacked archive leaves them."""
+    folders = [folder]
+    for _ in range(MAX_FOLDER_DEPTH + 1):
+        files = (x for each in folders for x in source.files(each))
+        if found := [x for x in files if _is_program(source, x)]:
+            return found
+        folders = [x for each in folders for x in source.folders(each)]
+    return []
 
 
 def only_program(source: Source, files: Iterable[Path], place: Path) -> Path:
@@ -64,8 +71,12 @@ def only_program(source: Source, files: Iterable[Path], place: Path) -> Path:
 
 
 def _is_program(source: Source, path: Path) -> bool:
+    # These count even if they do not look like one, so that the error says they are damaged.
     if path.suffix == ".pdmodel" or path.name == "__model__":
-        return True  # Even if it does not look like one, so that the error says it is damaged.
+        return True
+    beside = [x for x in (".pdiparams", ".pdmodel") if source.has(path.with_suffix(x))]
+    if path.suffix == ".json" and beside == [".pdiparams"]:
+        return True
     start = source.start(path)
     return is_pir(start) or _PROGRAM_DESC.match(start) is not None
 

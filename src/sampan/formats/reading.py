@@ -12,7 +12,7 @@ from sampan.formats.limits import MAX_ELEMENTS, MAX_PROGRAM_BYTES, MAX_RANK
 from sampan.formats.pir import parse_pir
 from sampan.formats.program import DENSE_TENSOR, Model, Program, Variable
 from sampan.formats.program_desc import parse_program_desc
-from sampan.formats.sources import Source, is_archive, open_archive
+from sampan.formats.sources import Source, is_archive, open_archive, refuse_stand_in
 from sampan.formats.tensor_stream import read_tensors
 
 PathName = str | os.PathLike[str]
@@ -33,6 +33,16 @@ def read_model(path: PathName, weights: PathName | None = None) -> Model:
         return _read(disk, program, given or named)
     except OSError as error:
         raise ModelError(f"{error.filename or path}: cannot be read: {error.strerror}.") from None
+
+
+def read_named_model(path: PathName, program: str | None, weights: str | None) -> Model:
+    """As `read_model`, with the names that Paddle's loaders take for files within a folder."""
+    folder = Path(path) if Path(path).is_dir() else Path(path).parent
+    place = folder / program if program else Path(path)
+    if not weights:
+        return read_model(place)
+    with_suffix = folder / f"{weights}.pdiparams"
+    return read_model(place, with_suffix if with_suffix.is_file() else folder / weights)
 
 
 def read_model_bytes(program: bytes, weights: bytes) -> Model:
@@ -75,6 +85,7 @@ def _read_weights(
             )
     tensors = {}
     for path in sorted(filter(source.has, files), key=source.position):
+        refuse_stand_in(path, source.start(path))
         with source.open(path) as stream:
             tensors |= read_tensors(stream, source.size(path), path, files[path])
     return tensors
@@ -85,6 +96,7 @@ def _parameters(program: Program) -> list[Variable]:
 
 
 def _parse(content: bytes, path: Path) -> Program:
+    refuse_stand_in(path, content)
     if content[:1] == b"\x80":
         raise ModelError(
             f"{path}: this is a checkpoint, not a program. Open it with sampan.load, or export "

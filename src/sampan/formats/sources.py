@@ -27,6 +27,10 @@ class Source:
     def files(self, folder: Path) -> list[Path]:
         return sorted(x for x in folder.iterdir() if self.has(x) and not _is_hidden(x))
 
+    def folders(self, folder: Path) -> list[Path]:
+        inner = (x for x in folder.iterdir() if x.is_dir() and not _is_hidden(x))
+        return [x for x in inner if os.access(x, os.R_OK | os.X_OK)]
+
     def size(self, path: Path) -> int:
         return path.stat().st_size
 
@@ -93,7 +97,7 @@ class Archive(Source):
 
 
 def is_archive(path: Path, start: bytes) -> bool:
-    is_named = path.name.endswith((".tar", ".tar.gz", ".tgz"))
+    is_named = path.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"))
     return is_named or start.startswith(b"\x1f\x8b") or start[257:262] == b"ustar"
 
 
@@ -101,6 +105,7 @@ def is_archive(path: Path, start: bytes) -> bool:
 def open_archive(path: Path) -> Iterator[Archive]:
     """The archive, once all of it has been checked."""
     damage = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError)
+    refuse_stand_in(path, Source().start(path))
     try:
         with tarfile.open(path) as archive:
             yield Archive(archive, path)
@@ -109,6 +114,14 @@ def open_archive(path: Path) -> Iterator[Archive]:
         raise ModelError(
             f"{path}: the archive is cut short or damaged ({cause}). Download it again."
         ) from None
+
+
+def refuse_stand_in(path: object, start: bytes) -> None:
+    """What a download leaves in place of a model's file."""
+    if start.startswith(b"version https://git-lfs"):
+        raise ModelError(f"{path}: this is only Git LFS's pointer to the file. Run git lfs pull.")
+    if start.startswith(b"PK\x03\x04"):
+        raise ModelError(f"{path}: this is a zip archive. If it holds a Paddle model, unzip it.")
 
 
 def _is_hidden(path: Path) -> bool:

@@ -1,8 +1,9 @@
 """Writing a model as `.pdmodel` and `.pdiparams`, which Paddle 2 and 3 both read."""
 
+import os
 from pathlib import Path
 
-from sampan.core.errors import ModelError, UnsupportedError
+from sampan.core.errors import DataError, ModelError, UnsupportedError
 from sampan.core.system import atomic_write
 from sampan.formats.finding import is_pir
 from sampan.formats.program import Model
@@ -18,6 +19,8 @@ def write_model(model: Model, prefix: PathName) -> None:
         raise UnsupportedError(
             f"{model.path}: a PIR program cannot be written again as it is. Copy its files."
         )
+    if os.fspath(prefix)[-1:] in ("", "/", os.sep):  # The files would be hidden ones.
+        raise DataError(f"{prefix}: this names no prefix for the files. Give one: FOLDER/model.")
     program, weights = Path(f"{prefix}.pdmodel"), Path(f"{prefix}.pdiparams")
     try:
         program.parent.mkdir(parents=True, exist_ok=True)

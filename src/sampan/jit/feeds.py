@@ -20,14 +20,15 @@ def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
     """One level of Paddle's LoD: where each sequence starts, and where the last one ends."""
     if len(lod) != 1:
         raise DataError(f"the input {name} has {len(lod)} levels of offsets. Give it one.")
-    offsets = np.array(lod[0], np.int64)
+    offsets = np.array(lod[0])
     listed = offsets.tolist()  # For a batch of offsets, sorting a list is quicker than NumPy.
-    if offsets.ndim != 1 or not listed or listed[0] or listed != sorted(listed):
+    is_whole = offsets.ndim == 1 and offsets.dtype.kind in "iu"
+    if not is_whole or not listed or listed[0] or listed != sorted(listed):
         raise DataError(
-            f"the input {name} has the offsets {offsets}, which must start at 0 and never fall. "
-            "Give the running total of its sequences' lengths."
+            f"the input {name} has the offsets {offsets}, which must be integers that start at 0 "
+            "and never fall. Give the running total of its sequences' lengths."
         )
-    return shared_tensor(offsets)
+    return shared_tensor(offsets.astype(np.int64, copy=False))
 
 
 class Feeds:

@@ -1,11 +1,10 @@
 """`jit.load`: an exported model as a layer."""
 
-from pathlib import Path
 from typing import Any
 
 from sampan.core.mode import changed, mode
 from sampan.core.tensor import Tensor
-from sampan.formats.reading import PathName, read_model
+from sampan.formats.reading import PathName, read_named_model
 from sampan.jit.input_spec import InputSpec
 from sampan.jit.runner import Runner
 from sampan.nn.layer import Layer
@@ -37,5 +36,4 @@ def load(
     path: PathName, *, model_filename: str | None = None, params_filename: str | None = None
 ) -> TranslatedLayer:
     """The model at a prefix, or in a folder or an archive. File names are within a folder."""
-    weights = Path(path, params_filename) if params_filename else None
-    return TranslatedLayer(Runner(read_model(Path(path, model_filename or ""), weights)))
+    return TranslatedLayer(Runner(read_named_model(path, model_filename, params_filename)))

@@ -1,14 +1,13 @@
 """Programs to and from Paddle's model files."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from sampan.core.errors import DataError, UnsupportedError
 from sampan.core.mode import changed
 from sampan.core.tensor import Tensor
 from sampan.formats.program import Model
-from sampan.formats.reading import PathName, read_model
+from sampan.formats.reading import PathName, read_named_model
 from sampan.formats.writing import write_model
 from sampan.graph.ir import Graph
 from sampan.jit.runner import Runner
@@ -25,8 +24,7 @@ def load_inference_model(
     params_filename: str | None = None,
 ) -> list[Any]:
     """The program, the names of its inputs, and the variables to fetch."""
-    weights = Path(path_prefix, params_filename) if params_filename else None
-    model = read_model(Path(path_prefix, model_filename or ""), weights)
+    model = read_named_model(path_prefix, model_filename, params_filename)
     program = Program()
     with changed("capture", None):
         program._loaded = model, Runner(model)
