@@ -74,6 +74,31 @@ def test_a_loaded_model_is_fine_tuned_and_saved_again(scorer, tmp_path):
     np.testing.assert_allclose(through_file(loaded, None, tmp_path)(*inputs), tuned, atol=1e-6)
 
 
+def test_an_export_keeps_its_keys_and_what_does_not_train(tmp_path):
+    def network():
+        return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4))
+
+    layer, fresh = network(), network()
+    layer[0].bias.trainable = False
+    loaded = through_file(layer, [InputSpec([None, 3])], tmp_path)
+    frozen = {x.name for x in loaded.parameters() if not x.trainable}
+    assert frozen == {layer[0].bias.name, layer[1]._mean.name, layer[1]._variance.name}
+    assert fresh.set_state_dict(paddle.load(tmp_path / "model")) == ([], [])
+    assert fresh[0].weight.tolist() == layer[0].weight.tolist()
+
+
+def test_other_captured_methods_are_saved_and_share_the_weights(tmp_path):
+    class Tower(nn.Linear):
+        @jit.to_static(input_spec=[InputSpec([None, 2])])
+        def project(self, x):
+            return x @ self.weight
+
+    loaded = through_file(Tower(2, 1), [InputSpec([None, 2])], tmp_path)
+    [_, weight] = loaded.parameters()
+    weight.set_value(np.float32([[2], [3]]))
+    assert loaded.project(paddle.ones([1, 2])).tolist() == [[5]]
+
+
 @pytest.fixture
 def program():
     paddle.enable_static()
@@ -96,6 +121,34 @@ def test_a_built_program_is_run_saved_and_loaded(program, tmp_path):
     loaded, names, fetches = static.load_inference_model(tmp_path / "model", executor)
     assert names == ["x"]
     assert executor.run(loaded, {"x": feed["x"][:1]}, fetches)[0].tolist() == [[2, 2]]
+
+
+def test_a_built_program_is_cloned_and_saved_as_it_runs_in_testing(program, tmp_path):
+    x, executor, norm = static.data("x", [None, 2]), static.Executor(), nn.BatchNorm1D(2, 0.5, 0.0)
+    y = nn.RReLU(0.25, 0.75)(nn.Dropout(0.5, mode="downscale_in_infer")(norm(norm(x))))
+    feed = {"x": np.float32([[1, -5], [7, 1]])}
+    executor.run(program, feed, [y])
+    # The second call's batch has a mean of 0 and a variance of 1.
+    mean, deviation = np.array([1, -0.5]), np.sqrt(3)
+    want = ((feed["x"] - mean) / deviation - mean) / deviation / 2
+    want = np.where(want < 0, want / 2, want)
+
+    tested = program.clone(for_test=True)
+    for _ in range(2):
+        np.testing.assert_allclose(executor.run(tested, feed, [y])[0], want, atol=1e-6)
+    static.save_inference_model(tmp_path / "model", [x], [y], executor)
+    loaded, _, fetches = static.load_inference_model(tmp_path / "model", executor)
+    np.testing.assert_allclose(executor.run(loaded, feed, fetches)[0], want, atol=1e-6)
+
+
+def test_a_built_program_neither_trains_nor_saves_a_loop(program, tmp_path):
+    x, gru = static.data("x", [None, None, 2]), nn.GRU(2, 2)
+    y, _ = gru(x)
+    with pytest.raises(UnsupportedError, match="axis 1 of x as a Python number"):
+        static.save_inference_model(tmp_path / "model", [x], [y], static.Executor())
+    for parameters in (None, gru.parameters()):
+        with pytest.raises(UnsupportedError, match="for inference only"):
+            paddle.optimizer.SGD(0.1, parameters).minimize(y.mean())
 
 
 @pytest.mark.parametrize("form", ["pdmodel", "pir"])

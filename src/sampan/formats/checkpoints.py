@@ -72,7 +72,10 @@ def load(
         from sampan.formats.reading import read_named_model
 
         model = read_named_model(path, model_filename, params_filename)
-        return {name: tensor(name, values) for name, values in model.weights.items()}
+        keys = _state_keys(model.path.with_suffix(".pdiparams.info"))
+        return {
+            keys.get(name, name): tensor(name, values) for name, values in model.weights.items()
+        }
     else:
         content = _content(Path(path))
     if content.startswith(bytes(4)):
@@ -98,6 +101,17 @@ def _names_model(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return is_named and file.read(1) != pickle.PROTO  # A checkpoint may have any name.
     return False
+
+
+def _state_keys(notes: Path) -> dict[str, str]:
+    """The key that each parameter had in the exported layer's `state_dict`, where that is noted."""
+    if not notes.is_file():
+        return {}
+    try:
+        entries = read_pickle(_content(notes)).items()
+        return {name: str(entry.get("structured_name", name)) for name, entry in entries}
+    except (Refused, AttributeError):
+        raise ModelError(f"{notes}: it is damaged. Delete it, or export the model again.") from None
 
 
 def _content(path: Path) -> bytes:

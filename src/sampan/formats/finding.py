@@ -1,5 +1,6 @@
 """From what a user names to a model's program and weights."""
 
+import glob
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
@@ -41,6 +42,17 @@ def find_program(source: Source, path: Path) -> tuple[Path, Path | None]:
         f"{path}: no model is here. There is no such folder, {prefix.name}.pdmodel or "
         f"{prefix.name}.json.{suggest(path.name, (x.name for x in near), 0.6)}"
     )
+
+
+def find_methods(prefix: Path) -> dict[str, Path]:
+    """The programs that `jit.save` wrote for a layer's methods other than `forward`."""
+    files = sorted(prefix.parent.glob(f"{glob.escape(prefix.name)}.*.*"), reverse=True)
+    named = ((x.stem.removeprefix(f"{prefix.name}."), x) for x in files)
+    return {
+        name: x
+        for name, x in named
+        if name.isidentifier() and x.suffix in _PROGRAM_SUFFIXES and _is_program(Source(), x)
+    }
 
 
 def _nearest_programs(source: Source, folder: Path) -> list[Path]:

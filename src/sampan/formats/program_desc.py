@@ -200,7 +200,7 @@ def _write_variable(message: Any, variable: Variable, is_input: bool) -> None:
 
 def _write_operator(message: Any, operator: Operator, blocks: list[int]) -> None:
     message.type = operator.type.encode()
-    inputs = {slot: [] for slot in _EMPTY_INPUTS.get(operator.type, ())} | operator.inputs
+    inputs = {slot: list[str]() for slot in _EMPTY_INPUTS.get(operator.type, ())} | operator.inputs
     for listed, slots in ((message.inputs, inputs), (message.outputs, operator.outputs)):
         for slot, names in slots.items():
             listed.add(parameter=slot.encode(), arguments=[name.encode() for name in names])

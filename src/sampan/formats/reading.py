@@ -83,7 +83,7 @@ def _read_weights(
                 f"{path}: there is no such file, but {program.name} needs the tensor "
                 f"{variables[0].name} from it. Put the model's weights there."
             )
-    tensors = {}
+    tensors: dict[str, HostArray] = {}
     for path in sorted(filter(source.has, files), key=source.position):
         refuse_stand_in(path, source.start(path))
         with source.open(path) as stream:

@@ -1,6 +1,6 @@
 """Recording the ops that a Python function calls, and the state that it reads and writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.core.autograd import Snapshot
@@ -29,7 +29,7 @@ class Capture:
         self.scope = Scope()
         self.arguments: list[Node] = []
         self.state: dict[Array, Node] = {}  # Real tensors that the function reached by itself.
-        self.weights: dict[Node, str] = {}  # The state that is parameters, and their names.
+        self.weights: dict[Node, Parameter] = {}  # The state that is parameters.
         self.literals: set[Array] = set()  # Made by `to_tensor`: eagerly, anew in each call.
         self.updates: dict[Node, Node] = {}
         self.checks: list[Node] = []  # Computed even if nothing reads them.
@@ -101,6 +101,10 @@ class Capture:
             self.measures.append(node)
         return node
 
+    def record_phases(self, compute: Callable[[], Tensor], tested: Tensor) -> Tensor:
+        """What `compute` gives. `tested` is what stands for that once training is over."""
+        return compute()
+
     def assign(self, tensor: Tensor, value: Tensor) -> None:
         self.node_of(tensor)  # It must not be out of date.
         node, new = self._first_value(tensor), self.node_of(value)
@@ -133,7 +137,7 @@ class Capture:
             self.state[source] = self.input(source.spec, strides)
         self.depend_on(tensor, "stop_gradient")
         if isinstance(tensor, Parameter):
-            self.weights[self.state[source]] = tensor.name
+            self.weights[self.state[source]] = tensor
         return self.state[source]
 
 

@@ -31,7 +31,8 @@ Variables = ChainMap[str, Any]  # What a call has been given or has computed, ov
 class Runner:
     """Any number of threads may call it at once."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, shared: Mapping[str, Parameter] | None = None) -> None:
+        """The weights in `shared` stand for the model's own of the same name, dtype and shape."""
         if lacking := interpreter.unsupported(model.program):
             raise UnsupportedError(
                 f"{model.path}: sampan lacks the operators {', '.join(sorted(lacking))}. Export "
@@ -43,6 +44,9 @@ class Runner:
             name: Parameter(Array.adopt(values), name=name)
             for name, values in model.weights.items()
         }
+        for name, weight in (shared or {}).items():
+            if name in self.weights and self.weights[name].spec == weight.spec:
+                self.weights[name] = weight
         self._makers: dict[str, list[Operator]] = {}
         for operator in model.program.block.walk():
             for name in writes(operator):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from sampan.core.errors import DataError, SampanError, ShapeError, UnsupportedError
+from sampan.core.errors import DataError, SampanError, ShapeError, UnsupportedError, caller_location
 from sampan.core.mode import CannotCapture, changed, enable_grad, plainly
 from sampan.core.size import Symbol, evaluate, example, product
 from sampan.core.spec import Spec
@@ -48,37 +48,54 @@ def save(
     """Write `path.pdmodel` and `path.pdiparams`, with the layer in `eval` mode.
 
     `output_spec` has the positions of the outputs to keep. The other options change no result.
+    Each other method that is `to_static` with an `input_spec` goes to `path.METHOD`.
     """
-    function = layer.forward if isinstance(layer, Layer) else layer
+    if not all(isinstance(place, int) for place in output_spec or ()):
+        raise DataError(f"{path}: give output_spec as the outputs' positions, such as [0].")
+    owner = layer if isinstance(layer, Layer) else getattr(layer, "__self__", None)
+    layers = owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
+    keys = {x.name: key for key, x in layers[0].named_parameters()} if layers else {}
+    modes = [each.training for each in layers]
+    try:
+        for each in layers:
+            each.training = False
+        _save_callable(layer, path, input_spec, output_spec, keys)
+        for name, method in inspect.getmembers(
+            type(layer), lambda x: isinstance(x, StaticFunction)
+        ):
+            if name != "forward" and method.input_spec is not None:
+                _save_callable(getattr(layer, name), f"{path}.{name}", None, None, keys)
+    finally:
+        for each, training in zip(layers, modes, strict=True):
+            each.training = training
+
+
+def _save_callable(
+    model: Callable[..., Any],
+    path: PathName,
+    input_spec: Tree,
+    output_spec: Sequence[int] | None,
+    keys: Mapping[str, str],
+) -> None:
+    function = model.forward if isinstance(model, Layer) else model
     specs: list[InputSpec] = []
     structure = flatten(_arguments(function, input_spec), lambda x: isinstance(x, InputSpec), specs)
 
     def call(inputs: Sequence[Tensor]) -> Tree:
         args, kwargs = unflatten(structure, iter(inputs))
         results: list[Tensor] = []
-        flatten(layer(*args, **kwargs), is_tensor, results)
-        if not all(isinstance(place, int) for place in output_spec or ()):
-            raise DataError(f"{path}: give output_spec as the outputs' positions, such as [0].")
+        flatten(model(*args, **kwargs), is_tensor, results)
         return results if output_spec is None else [results[place] for place in output_spec]
 
-    owner = layer if isinstance(layer, Layer) else getattr(function, "__self__", None)
-    layers = owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
-    modes = [each.training for each in layers]
-    try:
-        for each in layers:
-            each.training = False
-        save_function(call, specs, _names(function, structure, specs), None, path)
-    finally:
-        for each, training in zip(layers, modes, strict=True):
-            each.training = training
+    save_function(call, specs, _names(function, structure, specs), path, keys)
 
 
 def save_function(
     function: Function,
     specs: Sequence[InputSpec],
     inputs: Sequence[str],
-    outputs: Sequence[str] | None,
     path: PathName,
+    keys: Mapping[str, str] | None = None,
 ) -> None:
     try:
         attempt = _best_attempt(function, specs, inputs, path)
@@ -86,26 +103,32 @@ def save_function(
         raise UnsupportedError(
             f"{path}: the model cannot be saved as a graph: {reason}. Use `where` for a branch."
         ) from None
-    save_graph(attempt.graph, attempt.capture, inputs, outputs, path)
+    save_graph(attempt.graph, attempt.capture, inputs, path, keys)
 
 
 def save_graph(
     graph: Graph,
     capture: Capture,
     inputs: Sequence[str],
-    outputs: Sequence[str] | None,
     path: PathName,
+    keys: Mapping[str, str] | None = None,
 ) -> None:
+    """`keys` has the key of each parameter in a layer's `state_dict`."""
     if not graph.outputs:
         raise DataError(f"{path}: the model returns no tensor, so there is nothing to save.")
+    names = {node: parameter.name for node, parameter in capture.weights.items()}
     weights = {
-        node: (capture.weights.get(node), array.read())
+        node: (names.get(node), array.read())
         for array, node in capture.state.items()
         if node in graph.users
     }
     graph = Graph([*graph.inputs[: len(inputs)], *weights], graph.outputs)
     with plainly():
-        write_model(export(graph, inputs, outputs, weights), path)
+        model = export(graph, inputs, None, weights)
+    for parameter in capture.weights.values():
+        if not parameter.trainable and parameter.name in model.weights:
+            model.program.variables[parameter.name].trainable = False
+    write_model(model, path, keys)
 
 
 def _arguments(function: Callable[..., Any], input_spec: Tree) -> tuple[Tree, Tree]:
@@ -126,7 +149,14 @@ def _names(function: Callable[..., Any], structure: Tree, specs: list[InputSpec]
     """An input with no name takes that of its parameter."""
     args, kwargs = unflatten(structure, iter(specs))
     defaults: list[str] = []
-    for name, argument in inspect.signature(function).bind(*args, **kwargs).arguments.items():
+    try:
+        arguments = inspect.signature(function).bind(*args, **kwargs).arguments
+    except TypeError as error:
+        raise DataError(
+            f"{caller_location()}: the input_spec does not fit the function ({error}). Give an "
+            "InputSpec or a value for each argument."
+        ) from None
+    for name, argument in arguments.items():
         inside: list[InputSpec] = []
         flatten(argument, lambda x: isinstance(x, InputSpec), inside)
         defaults += [name] if len(inside) == 1 else [f"{name}_{n}" for n in range(len(inside))]
@@ -249,6 +279,6 @@ def _best_attempt(
         warnings.warn(
             f"{path}: the model takes another branch where its varying sizes are any of {wrong}, "
             "and the saved graph does not. To serve those, give them in the InputSpec.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return attempt

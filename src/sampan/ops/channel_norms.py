@@ -7,6 +7,7 @@ from sampan.core.tensor import Name, Tensor
 from sampan.ops.creation import ones, zeros
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.group_norm import WIDEST_GROUP, GroupNorm
+from sampan.ops.phases import phased
 from sampan.ops.scaling import add_n
 from sampan.ops.slicing import concat
 from sampan.ops.views import Reshape
@@ -80,6 +81,7 @@ def instance_norm(
     return group_norm(x, int(x.shape[axis]), eps, weight, bias, data_format)
 
 
+@phased
 def batch_norm(
     x: Tensor,
     running_mean: Tensor,

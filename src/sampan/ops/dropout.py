@@ -9,6 +9,7 @@ from sampan.core.tensor import Name, Tensor
 from sampan.ops.creation import Uniform
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.in_place import edit
+from sampan.ops.phases import phased
 from sampan.ops.views import axis_of
 
 __all__ = [
@@ -43,6 +44,7 @@ def _checked(p: float | Tensor) -> float:
     return p
 
 
+@phased
 def drop(
     x: Tensor, p: float | Tensor, axis: Axes, training: bool, mode: str, counter: Tensor | None
 ) -> Tensor:
@@ -108,6 +110,7 @@ def dropout3d(
     return _drop_channels(x, p, training, data_format, "DHW")
 
 
+@phased
 def _drop_to_floor(x: Tensor, p: float, training: bool, axis: Axes) -> Tensor:
     if _checked(p) == 0 or not training:
         return x

@@ -11,6 +11,7 @@ from sampan.ops.elementwise import cast, rounds_once, where
 from sampan.ops.exponentials import expm1, log1p
 from sampan.ops.in_place import edit, variant
 from sampan.ops.normalisation import softmax
+from sampan.ops.phases import phased
 from sampan.ops.random import exponential, uniform
 from sampan.ops.views import axis_of
 
@@ -100,6 +101,7 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: Name = Non
     return where(x > 0, x, x * cast(weight, x.dtype))
 
 
+@phased
 @rounds_once
 def rrelu(
     x: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = True, name: Name = None

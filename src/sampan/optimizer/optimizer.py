@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sampan.core.errors import DataError, caller_location
+from sampan.core.errors import DataError, UnsupportedError, caller_location
 from sampan.core.mode import changed, mode, no_grad
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.nn.clip import (
@@ -59,6 +59,8 @@ class Optimizer:
         multi_precision: bool = False,
         **options: Any,
     ) -> None:
+        if parameters is None:
+            _refuse_static_training()
         if parameters is None or isinstance(parameters, Tensor | Mapping):
             raise DataError(
                 f"{caller_location()}: {type(self).__name__} needs a list of parameters. "
@@ -157,6 +159,7 @@ class Optimizer:
         no_grad_set: Iterable[Tensor] | None = None,
     ) -> tuple[list[Any], Pairs]:
         """A step for some or all of the parameters. Call `loss.backward()` first."""
+        _refuse_static_training()
         chosen = set(parameters or self._parameter_list).difference(no_grad_set or ())
         stepped: list[tuple[Tensor, Tensor]] = []
         for group in self._param_groups:
@@ -273,3 +276,11 @@ class Optimizer:
 
 def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:
     return [(x, grad) for x in parameters if not x.stop_gradient and (grad := x.grad) is not None]
+
+
+def _refuse_static_training() -> None:
+    if mode.capture and mode.capture.is_lasting:
+        raise UnsupportedError(
+            f"{caller_location()}: static programs are for inference only. Leave out "
+            "enable_static(), and train with loss.backward() and step()."
+        )

@@ -126,6 +126,7 @@ def _run_built(program: Program, feed: dict[str, Tensor], wanted: list[Any]) -> 
         _require_fit(graph, fed, [feed[name] for name in fed], capture.scope.admits)
         key = (*graph.inputs, *graph.results)
         if key not in program._plans:
+            graph = capture.for_test(graph) if program._is_for_test else graph
             program._plans[key] = Plan(graph, current_device(), state)
         results = program._plans[key]([feed[name].array for name in fed])
     offsets = [capture.offsets_of(x) for x in outputs]

@@ -41,7 +41,7 @@ def save_inference_model(
     clip_extra: bool = True,
     legacy_format: bool = False,
 ) -> None:
-    """Write `.pdmodel` and `.pdiparams`, with all that `fetch_vars` need and nothing more."""
+    """Write `.pdmodel` and `.pdiparams`, with all that `fetch_vars` need in testing."""
     program = program or default_main_program()
     fed, fetched = (
         list(x) if isinstance(x, list | tuple) else [x] for x in (feed_vars, fetch_vars)
@@ -53,12 +53,19 @@ def save_inference_model(
     with capture.graph(fetched) as whole:
         nodes = [capture.node_of(capture.inputs[name]) for name in inputs]
         graph = Graph([*nodes, *capture.state.values()], whole.outputs[: len(fetched)])
+        for name, node in zip(inputs, nodes, strict=True):
+            if fixed := [x for x in capture.varying[name] if isinstance(node.shape[x], int)]:
+                raise UnsupportedError(
+                    f"{path_prefix}: the program needs axis {fixed[0]} of {name} as a Python "
+                    "number, so it serves one size only. Give that size to `data`; or, for a "
+                    "recurrent layer, use jit.save."
+                )
         if any(x.source in graph.users for x in capture.offsets.values()):
             raise UnsupportedError(f"{path_prefix}: a program with ragged inputs cannot be saved.")
         for name, x in capture.inputs.items():
             if name not in inputs and x.source in graph.users:
                 raise DataError(f"{path_prefix}: the outputs need {name}. Add it to feed_vars.")
-        return save_graph(graph.replaced({}), capture, inputs, None, path_prefix)
+        return save_graph(capture.for_test(graph), capture, inputs, path_prefix)
 
 
 def _save_loaded(
@@ -76,4 +83,4 @@ def _save_loaded(
         values = runner(dict(zip(inputs, tensors, strict=True)), outputs)
         return [values[name] for name in outputs]
 
-    return save_function(function, list(map(runner.feeds.spec, inputs)), inputs, None, path)
+    return save_function(function, list(map(runner.feeds.spec, inputs)), inputs, path)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from sampan.core.autograd import Tensors, Upstream, grad
 from sampan.core.device import Array
@@ -13,6 +13,7 @@ from sampan.core.dtype import DTypeName, as_dtype, default_dtype, int64
 from sampan.core.errors import DataError, UnsupportedError, caller_location, suggest
 from sampan.core.mode import changed, mode
 from sampan.core.place import Place, device_at
+from sampan.core.public import lacking
 from sampan.core.size import identical
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
@@ -36,6 +37,21 @@ class Building(Capture):
         super().__init__()
         self.inputs: dict[str, Tensor] = {}
         self.offsets: dict[str, Tensor] = {}
+        self.varying: dict[str, list[int]] = {}  # Each input's axes that were declared so.
+        self.tested: dict[Node, Node] = {}  # What stands for each node that only training runs.
+
+    def record_phases(self, compute: Callable[[], Tensor], tested: Tensor) -> Tensor:
+        before, result = dict(self.updates), compute()
+        pairs = [(new, before.get(state, state)) for state, new in self.updates.items()]
+        pairs.append((self.node_of(result), self.node_of(tested)))
+        self.tested |= {trained: other for trained, other in pairs if trained is not other}
+        return result
+
+    def for_test(self, graph: Graph) -> Graph:
+        """Without dropout, and with batch norms that read their statistics and leave them be."""
+        graph = graph.replaced(self.tested)
+        updates = {state: new for state, new in graph.updates.items() if new is not state}
+        return Graph(graph.inputs, graph.outputs, updates)
 
     def assign(self, tensor: Tensor, value: Tensor) -> None:
         """Loading weights happens now, and not in each run."""
@@ -73,6 +89,7 @@ class Program:
         self._building = Building()
         self._loaded: tuple[Model, Runner] | None = None
         self._plans: dict[object, Any] = {}
+        self._is_for_test = False
 
     def global_block(self) -> Program:
         return self
@@ -87,12 +104,12 @@ class Program:
         return list(self._variables().values())
 
     def clone(self, for_test: bool = False) -> Program:
-        if for_test and self._building.updates:
-            raise UnsupportedError(
-                f"{caller_location()}: this program changes its state as it runs. To build one "
-                "for testing, call eval() on its layers first."
-            )
-        return copy.copy(self)
+        cloned = copy.copy(self)
+        cloned._is_for_test, cloned._plans = self._is_for_test or for_test, {}
+        return cloned
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(lacking(f"Program.{name}", dir(self)))
 
     def _variables(self) -> Mapping[str, Tensor | files.Variable]:
         if self._loaded is None:
@@ -164,6 +181,7 @@ def data(
     dims = (capture.scope.symbol(EXAMPLE_SIZE) if d is None or d == -1 else d for d in shape)
     x = Tensor(capture.argument(Spec(tuple(dims), as_dtype(dtype or default_dtype()))))
     x.name, capture.inputs[name] = name, x
+    capture.varying[name] = [axis for axis, dim in enumerate(shape) if dim is None or dim == -1]
     capture.offsets.pop(name, None)
     if lod_level:
         sequences = capture.scope.symbol(EXAMPLE_SIZE)

@@ -15,7 +15,7 @@ def recurrence(op: Recurrence, result: Spec, x: Tensor, *others: Tensor) -> Tens
     states, weights = others[: op.state_count], others[op.state_count : end]
     lengths = {"SequenceLength": others[end].astype(int32)} if others[end:] else {}
     width = int(states[0].shape[2])
-    results = {
+    results: dict[str, Spec | list[Spec]] = {
         "Out": Spec((*x.shape[:2], op.directions * width), x.dtype),
         "State": [state.spec for state in states],
         **dict.fromkeys(["Reserve", "DropoutState"], Spec((), uint8)),
