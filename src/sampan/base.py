@@ -61,4 +61,9 @@ def create_lod_tensor(
     return tensor
 
 
-publish(globals())
+publish(
+    globals(),
+    dict.fromkeys(["ParamAttr", "get_flags", "in_dygraph_mode", "set_flags"], "sampan.framework")
+    | dict.fromkeys(["is_compiled_with_cuda", "is_compiled_with_xpu"], "sampan.device")
+    | {"Executor": "sampan.static", "unique_name": "sampan.utils.unique_name"},
+)

@@ -8,13 +8,14 @@ import numpy as np
 
 from sampan.core.dtype import DTypeName, as_dtype, get_default_dtype, set_default_dtype
 from sampan.core.errors import DTypeError, UnsupportedError, caller_location
-from sampan.core.mode import no_grad
+from sampan.core.mode import mode, no_grad
 from sampan.core.place import CPUPlace, CUDAPlace
 from sampan.core.public import publish
-from sampan.core.tensor import PRINTING
+from sampan.core.tensor import PRINTING, Parameter
 
 __all__ = ["CPUPlace", "CUDAPlace", "finfo", "get_default_dtype", "get_flags", "iinfo"]
 __all__ += ["no_grad", "set_default_dtype", "set_flags", "set_printoptions"]
+__all__ += ["EagerParamBase", "Parameter", "disable_signal_handler", "in_dygraph_mode"]
 
 # These steer Paddle's allocator, libraries or IR, and so change no result here.
 TUNING_FLAGS = (
@@ -87,4 +88,21 @@ def set_printoptions(
     PRINTING.update({name: value for name, value in given.items() if value is not None})
 
 
-publish(globals(), {"ParamAttr": "sampan.nn.parameters"})
+def disable_signal_handler() -> None:
+    """sampan installs none."""
+
+
+def in_dygraph_mode() -> bool:
+    return not (mode.capture and mode.capture.is_lasting)
+
+
+EagerParamBase = Parameter
+
+publish(
+    globals(),
+    dict.fromkeys(["ParamAttr", "create_parameter"], "sampan.nn.parameters")
+    | dict.fromkeys(["load", "save"], "sampan.formats.checkpoints")
+    | dict.fromkeys(["is_compiled_with_cuda", "is_compiled_with_xpu"], "sampan.device")
+    | dict.fromkeys(["get_rng_state", "seed", "set_rng_state"], "sampan.core.random")
+    | {"in_dynamic_mode": "sampan.static.programs"},
+)

@@ -7,6 +7,7 @@ from sampan.core.errors import ShapeError, UnsupportedError, caller_location
 from sampan.core.public import publish
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.elementwise import cast, rounds_once, widen
+from sampan.ops.exposure import expose
 from sampan.ops.grids import eye
 from sampan.ops.lengths import matrix_norm, norm, vector_norm
 from sampan.ops.products import matmul
@@ -72,3 +73,4 @@ def corrcoef(x: Tensor, rowvar: bool = True, name: Name = None) -> Tensor:
 
 
 publish(globals())
+expose(globals())

@@ -1,5 +1,7 @@
 """The table that `sampan ops` prints. Its primitives are walked by test_table.py."""
 
+import inspect
+
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -18,7 +20,8 @@ GRADIENT_SLACK = 3
 SHAPED_BY_DATA = {"argwhere", "bincount", "masked_select", "nonzero", "Nonzero", "unique"}
 SHAPED_BY_DATA |= {"unique_consecutive"}
 WITHOUT_FLOATS = """broadcast_shape is_complex is_empty is_floating_point is_integer is_tensor numel
-rank shape randint randperm shard_index tril_indices triu_indices one_hot sequence_mask""".split()  # noqa: SIM905
+rank shape randint randperm shard_index tril_indices triu_indices one_hot sequence_mask
+broadcast_shapes""".split()  # noqa: SIM905
 
 
 def test_the_table_has_no_holes():
@@ -29,9 +32,10 @@ def test_the_table_has_no_holes():
 
 
 def test_every_public_function_is_in_the_table():
-    listed = {function for function, _ in EXAMPLES.values()}
+    listed = {inspect.unwrap(function) for function, _ in EXAMPLES.values()}
     modules = (sampan.ops, sampan.linalg, sampan.nn.functional, sampan.incubate.nn.functional)
-    absent = {name for x in modules for name in x.__all__ if getattr(x, name) not in listed}
+    public = [(name, inspect.unwrap(getattr(x, name))) for x in modules for name in x.__all__]
+    absent = {name for name, function in public if function not in listed}
     absent = {name for name in absent if not name.endswith("_") and not name.startswith("bitwise")}
     assert absent == set(WITHOUT_FLOATS)
 

@@ -122,7 +122,7 @@ def test_dropout_keeps_the_mean_and_never_repeats_a_mask():
     assert first.mean() == pytest.approx(1, abs=0.005)
     for a, b in [(first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])]:
         assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.01
-    assert dropout.eval()(x) is x
+    assert dropout.eval()(x).equal_all(x)
 
 
 @pytest.mark.parametrize(

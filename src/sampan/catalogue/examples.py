@@ -47,14 +47,17 @@ _TENSOR_FUNCTIONS: dict[str, Example] = {
     unbind unstack all any amax amin argmax argmin count_nonzero logsumexp max mean median min
     nanmean nanmedian nansum norm prod std sum var cummax cummin cumsum diff logcumsumexp argsort
     mode msort sort argwhere nonzero unique unique_consecutive histogram histogram_bin_edges
-    empty_like ones_like zeros_like bernoulli multinomial rand_like randn_like
+    empty_like ones_like zeros_like bernoulli multinomial rand_like randn_like conj real pdist
+    trapezoid cumulative_trapezoid
     """: lambda f, d: f(d(3, 5)),
     """add atan2 copysign div divide floor_divide floor_mod fmax fmin heaviside hypot logaddexp
     maximum minimum mod mul multiply pow remainder sub subtract true_divide allclose equal equal_all
     greater_equal greater_than isclose isin less less_equal less_than not_equal logical_and
     logical_or logical_xor cdist cross dist dot inner kron outer tensordot vecdot expand_as view_as
+    eq ge greater gt le lt ne
     """: lambda f, d: f(d(4, 3), d(4, 3)),
     """add_n broadcast_tensors cat column_stack concat dstack hstack row_stack stack vstack
+    block_diag concatenate
     """: lambda f, d: f([d(3, 5), d(3, 5), d(3, 5)]),
     """chunk cumprod dsplit flip hsplit kthvalue nanquantile quantile reverse roll split
     tensor_split topk unsqueeze vsplit
@@ -84,7 +87,7 @@ _TENSOR_FUNCTIONS: dict[str, Example] = {
     "broadcast_to expand tile": lambda f, d: f(d(3, 1), [2, 3, 5]),
     "reshape view": lambda f, d: f(d(3, 4), [2, 6]),
     "permute transpose": lambda f, d: f(d(2, 3, 5), [2, 0, 1]),
-    "moveaxis swapaxes": lambda f, d: f(d(2, 3, 5), 0, 2),
+    "moveaxis swapaxes swapdims": lambda f, d: f(d(2, 3, 5), 0, 2),
     "unflatten": lambda f, d: f(d(3, 6), 1, [2, 3]),
     "crop": lambda f, d: f(d(3, 5), [2, 2], [1, 2]),
     "narrow unfold": lambda f, d: f(d(3, 7), 1, 3, 2),
@@ -95,7 +98,7 @@ _TENSOR_FUNCTIONS: dict[str, Example] = {
     "diagonal_scatter": lambda f, d: f(d(3, 5), d(3)),
     "gather index_select take": lambda f, d: f(d(3, 5), d.ids(3, 7)),
     "gather_nd index_sample": lambda f, d: f(d(3, 5), d.ids(3, 3, 2)),
-    "take_along_axis": lambda f, d: f(d(3, 5), d.ids(5, 3, 2), 1),
+    "take_along_axis take_along_dim": lambda f, d: f(d(3, 5), d.ids(5, 3, 2), 1),
     "put_along_axis": lambda f, d: f(d(3, 5), d.ids(5, 3, 2), d(3, 2), 1),
     "multiplex": lambda f, d: f([d(3, 5), d(3, 5)], d.ids(2, 3, 1)),
     "index_add": lambda f, d: f(d(3, 5), d.ids(3, 4), 0, d(4, 5)),
@@ -103,6 +106,8 @@ _TENSOR_FUNCTIONS: dict[str, Example] = {
     "index_put": lambda f, d: f(d(3, 5), [d.ids(3, 4), d.ids(5, 4)], d(4)),
     "scatter": lambda f, d: f(d(3, 5), d.ids(3, 4), d(4, 5)),
     "scatter_add": lambda f, d: f(d(3, 5), 1, d.ids(5, 3, 2), d(3, 2)),
+    "scatter_reduce": lambda f, d: f(d(3, 5), 1, d.ids(5, 3, 2), d(3, 2), "sum"),
+    "renorm": lambda f, d: f(d(3, 5), 2, 0, 1.0),
     "scatter_nd": lambda f, d: f(d.ids(3, 4, 1), d(4, 5), [3, 5]),
     "scatter_nd_add": lambda f, d: f(d(3, 5), d.ids(3, 4, 1), d(4, 5)),
     "masked_fill": lambda f, d: f(d(3, 5), d.mask(3, 5), 0.5),
@@ -123,7 +128,7 @@ _NETWORK_FUNCTIONS: dict[str, Example] = {
     """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid
     log_softmax mish normalize relu relu6 rrelu selu silu softmax softplus softshrink softsign swish
     tanhshrink thresholded_relu alpha_dropout dropout dropout1d feature_alpha_dropout gumbel_softmax
-    instance_norm label_smooth
+    instance_norm label_smooth logsigmoid swiglu
     """: lambda f, d: f(d(2, 3, 6, low=-2, high=2)),
     """binary_cross_entropy binary_cross_entropy_with_logits cosine_similarity kl_div l1_loss
     log_loss mse_loss multi_label_soft_margin_loss pairwise_distance poisson_nll_loss

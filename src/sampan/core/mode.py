@@ -78,14 +78,19 @@ def is_grad_enabled() -> bool:
 class set_grad_enabled:
     """Takes effect at once. As a block, it restores the earlier setting at the end."""
 
-    def __init__(self, enabled: bool) -> None:
-        self._earlier, mode.records_gradients = mode.records_gradients, bool(enabled)
+    def __init__(self, mode: bool) -> None:
+        self._earlier = is_grad_enabled()
+        _record_gradients(bool(mode))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_: object) -> None:
-        mode.records_gradients = self._earlier
+        _record_gradients(self._earlier)
+
+
+def _record_gradients(enabled: bool) -> None:
+    mode.records_gradients = enabled
 
 
 class Edits:

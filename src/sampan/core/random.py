@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,17 @@ def seed(seed: int) -> None:
     seed = int(seed) % 2**64
     generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
     stream().array.write(_first_count(seed))
+
+
+def get_rng_state(device: object = None) -> list[Any]:
+    """What `set_rng_state` takes to draw the same again. `save` can hold it."""
+    return [{"generator": generator().bit_generator.state, "stream": stream().tolist()}]
+
+
+def set_rng_state(state_list: list[Any], device: object = None) -> None:
+    [state] = state_list
+    generator().bit_generator.state = state["generator"]
+    stream().array.write(np.array(state["stream"], np.uint64))
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan.core import dlpack
+from sampan.core.count import count_of
 from sampan.core.device import Array
+from sampan.core.dlpack import HOST, adopt, export
 from sampan.core.dtype import (
     DType,
     DTypeName,
@@ -26,7 +27,7 @@ from sampan.core.errors import DataError, DTypeError, ShapeError, UnsupportedErr
 from sampan.core.methods import TensorMethods
 from sampan.core.mode import CannotCapture, Edits, mode
 from sampan.core.place import Place, device_at
-from sampan.core.size import Dim, product
+from sampan.core.size import Dim
 from sampan.core.spec import Spec
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ class Tensor(TensorMethods):
     persistable = False
 
     def __init__(self, source: Array | Node, stop_gradient: bool = True) -> None:
-        self.source = source
+        if type(source) is not Array and isinstance(source, np.ndarray | list | Tensor):
+            source = to_tensor(source).source  # A program's `Tensor(values)`.
+        self.source: Array | Node = source
         self._stop_gradient = stop_gradient
         self.origin: Target | None = None
         self._grad: Tensor | None = None
@@ -74,7 +77,7 @@ class Tensor(TensorMethods):
 
     @property
     def size(self) -> Dim:
-        return product(self.spec.shape)
+        return count_of(self.spec.shape)
 
     @property
     def place(self) -> Place:
@@ -175,10 +178,10 @@ class Tensor(TensorMethods):
         return np.array(self.array.read(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return dlpack.export(self.array.read(), **options)
+        return export(self.array.read(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.HOST
+        return HOST
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -291,6 +294,15 @@ def to_tensor(
     return Tensor(array, stop_gradient)
 
 
-def from_dlpack(x: Any) -> Tensor:
+def from_numpy(ndarray: HostArray) -> Tensor:
+    """Row-major, writable memory is shared."""
+    return shared_tensor(ndarray.view())
+
+
+def from_dlpack(
+    dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None
+) -> Tensor:
     """Another library's array, or its capsule. Row-major, writable memory is shared."""
-    return shared_tensor(dlpack.adopt(x))
+    device_at(device)
+    values = adopt(dlpack)
+    return shared_tensor(values.copy() if copy else values)

@@ -9,6 +9,7 @@ from sampan.nn.initializer import Constant
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import Attribute
 from sampan.ops.rectifiers import SELU_ALPHA, SELU_SCALE
+from sampan.ops.spellings import respelt
 
 __all__ = [
     "CELU",
@@ -159,6 +160,7 @@ class Hardtanh(_Activation):
 class Hardshrink(_Activation):
     _function = functional.hardshrink
 
+    @respelt
     def __init__(self, threshold: float = 0.5, name: Name = None) -> None:
         super().__init__(threshold=threshold)
 
@@ -166,6 +168,7 @@ class Hardshrink(_Activation):
 class Softshrink(_Activation):
     _function = functional.softshrink
 
+    @respelt
     def __init__(self, threshold: float = 0.5, name: Name = None) -> None:
         super().__init__(threshold=threshold)
 
@@ -194,6 +197,7 @@ class Maxout(_Activation):
 class GLU(_Activation):
     _function = functional.glu
 
+    @respelt
     def __init__(self, axis: int = -1, name: Name = None) -> None:
         super().__init__(axis=axis)
 

@@ -11,6 +11,7 @@ from sampan.nn.initializer import Constant, Uniform
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import Optional, ParamAttr
 from sampan.ops import full, matmul
+from sampan.ops.slicing import split
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
 
@@ -128,8 +129,8 @@ class GRUCell(GatedCell):
     _gates = 3
 
     def step(self, projected: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        x_reset, x_keep, x_new = projected.split(3, -1)
-        h_reset, h_keep, h_new = self._recur(states).split(3, -1)
+        x_reset, x_keep, x_new = split(projected, 3, -1)
+        h_reset, h_keep, h_new = split(self._recur(states), 3, -1)
         candidate = (x_new + F.sigmoid(x_reset + h_reset) * h_new).tanh()
         hidden = candidate + F.sigmoid(x_keep + h_keep) * (states - candidate)
         return hidden, hidden
@@ -168,7 +169,7 @@ class LSTMCell(GatedCell):
 
     def step(self, projected: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, States]:
         hidden, memory = states
-        admit, keep, candidate, show = (projected + self._recur(hidden)).split(4, -1)
+        admit, keep, candidate, show = split(projected + self._recur(hidden), 4, -1)
         memory = F.sigmoid(keep) * memory + F.sigmoid(admit) * candidate.tanh()
         hidden = F.sigmoid(show) * memory.tanh()
         hidden = hidden @ self.weight_ho if self.proj_size else hidden

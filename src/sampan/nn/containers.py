@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from sampan.core.tensor import Parameter
 from sampan.nn.layer import Layer
+from sampan.ops.spellings import respelt
 
 __all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
 
@@ -57,17 +58,20 @@ class _List(_Container):
         del items[list(self._items).index(index) if isinstance(index, str) else index]
         self._renumber(items)
 
-    def append(self, item: Any) -> Self:
-        self._put(str(len(self)), item)
+    @respelt
+    def append(self, sublayer: Any) -> Self:
+        self._put(str(len(self)), sublayer)
         return self
 
-    def extend(self, items: Iterable[Any]) -> Self:
-        for item in list(items):
+    @respelt
+    def extend(self, sublayers: Iterable[Any]) -> Self:
+        for item in list(sublayers):
             self.append(item)
         return self
 
-    def insert(self, index: int, item: Any) -> Self:
-        items = list(self.append(item))
+    @respelt
+    def insert(self, index: int, sublayer: Any) -> Self:
+        items = list(self.append(sublayer))
         items[index:index] = [items.pop()]
         return self._renumber(items)
 
@@ -103,8 +107,9 @@ class _Dict(_Container):
         self._note_edit()
         self._items.clear()
 
-    def update(self, items: "Pairs | _Dict") -> None:
-        for key, item in dict(items).items():
+    @respelt
+    def update(self, sublayers: "Pairs | _Dict") -> None:
+        for key, item in dict(sublayers).items():
             self[key] = item
 
     def keys(self) -> KeysView[str]:
@@ -118,6 +123,7 @@ class _Dict(_Container):
 
 
 class LayerList(_List):
+    @respelt
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         self.extend(sublayers or ())
@@ -130,6 +136,7 @@ class ParameterList(_OfParameters, _List):
 
 
 class LayerDict(_Dict):
+    @respelt
     def __init__(self, sublayers: Pairs | None = None) -> None:
         super().__init__()
         self.update(sublayers or {})

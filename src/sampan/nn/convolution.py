@@ -13,6 +13,7 @@ from sampan.ops.arguments import DimsLike
 from sampan.ops.borders import pad
 from sampan.ops.convolution import convolve, convolve_transposed
 from sampan.ops.geometry import FORMATS, Padding, PerAxis, margins, window_of
+from sampan.ops.spellings import respelt
 
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
 
@@ -52,6 +53,7 @@ class _Filter(Layer):
 
 
 class _Conv(_Filter):
+    @respelt
     def __init__(
         self,
         in_channels: int,

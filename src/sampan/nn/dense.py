@@ -12,6 +12,7 @@ from sampan.nn.parameters import Attribute, Optional, ParamAttr
 from sampan.ops import zeros
 from sampan.ops.arguments import DimsLike
 from sampan.ops.dense import padding_row
+from sampan.ops.spellings import respelt
 
 __all__ = [
     "Bilinear",
@@ -147,6 +148,7 @@ class Unflatten(Layer):
 
 
 class CosineSimilarity(Layer):
+    @respelt
     def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
         super().__init__()
         self.axis, self.eps = axis, eps
@@ -159,6 +161,7 @@ class CosineSimilarity(Layer):
 
 
 class PairwiseDistance(Layer):
+    @respelt
     def __init__(
         self, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False, name: Name = None
     ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, overload
 
+from sampan.core import public
 from sampan.core.dtype import DTypeName, default_dtype
 from sampan.core.mode import Edits, mode
 from sampan.core.tensor import Parameter
@@ -78,6 +79,8 @@ class Layer(State):
     ) -> Hook:
         """`hook(layer, inputs, result)` may return another result."""
         return self._add_hook("_post_hooks", hook, prepend, with_kwargs)
+
+    register_forward_hook = register_forward_post_hook
 
     def _add_hook(
         self, kind: str, function: Callable[..., Any], prepend: bool, with_kwargs: bool
@@ -154,7 +157,13 @@ class Layer(State):
         for parameter in self.parameters():
             parameter.clear_grad(set_to_zero)
 
-    zero_grad = clear_gradients
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.clear_gradients(not set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.stop_gradient = not requires_grad
+        return self
 
     def extra_repr(self) -> str:
         return ""
@@ -163,3 +172,6 @@ class Layer(State):
         children = "".join(f"\n({name}): {child!r}" for name, child in self._sub_layers.items())
         inside = f"{self.extra_repr()}{children}".replace("\n", "\n  ")
         return f"{type(self).__name__}({inside}" + ("\n)" if children else ")")
+
+
+public.forward(globals(), "sampan.nn")  # In Paddle this is the package of all layers.

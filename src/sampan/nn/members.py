@@ -10,6 +10,7 @@ from sampan.core.device import Array
 from sampan.core.errors import DTypeError, caller_location
 from sampan.core.mode import CannotCapture, Edits, mode
 from sampan.core.tensor import Parameter, Tensor
+from sampan.ops.spellings import respelt
 
 if TYPE_CHECKING:
     from sampan.nn.layer import Layer
@@ -99,6 +100,7 @@ class Members:
         self._note_edit()
         return sublayer
 
+    @respelt
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """State that no optimizer sees. A persistable buffer is part of `state_dict`."""
         remedy = "Convert it with to_tensor."
@@ -137,6 +139,20 @@ class Members:
         """The layer at a dotted path."""
         return cast("Layer", operator.attrgetter(target)(self) if target else self)
 
+    def modules(self) -> Iterator[Layer]:
+        return iter(self.sublayers(include_self=True))
+
+    def named_modules(
+        self, memo: set[Layer] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Layer]]:
+        return self.named_sublayers(prefix, True, memo, remove_duplicate)
+
+    def get_parameter(self, target: str) -> Parameter:
+        return dict(self.named_parameters(remove_duplicate=False))[target]
+
+    add_module = register_module = add_sublayer
+    register_parameter, get_submodule = add_parameter, get_sublayer
+
     def _named(
         self, table: str, prefix: str, include_sublayers: bool, remove_duplicate: bool
     ) -> Iterator[tuple[str, Any]]:
@@ -149,20 +165,24 @@ class Members:
         ]
         return _distinct(members) if remove_duplicate else iter(members)
 
+    @respelt
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """A parameter that several layers share comes once, under its first name."""
         return self._named("_parameters", prefix, include_sublayers, remove_duplicate)
 
+    @respelt
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         return [parameter for _, parameter in self.named_parameters("", include_sublayers)]
 
+    @respelt
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         return self._named("_buffers", prefix, include_sublayers, remove_duplicate)
 
+    @respelt
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
         return [buffer for _, buffer in self.named_buffers("", include_sublayers)]
 

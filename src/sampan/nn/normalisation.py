@@ -12,8 +12,10 @@ from sampan.nn.initializer import Constant
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import Optional, ParamAttr
 from sampan.ops.scaling import activated
+from sampan.ops.spellings import respelt
 
 __all__ = [
+    "SyncBatchNorm",
     *("BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm"),
     *("InstanceNorm1D", "InstanceNorm2D", "InstanceNorm3D", "LayerNorm", "LocalResponseNorm"),
 ]
@@ -48,6 +50,7 @@ def _require_cpu(device: object) -> None:
 
 
 class LayerNorm(_Norm):
+    @respelt
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -81,6 +84,7 @@ class LayerNorm(_Norm):
 
 
 class GroupNorm(_Norm):
+    @respelt
     def __init__(
         self,
         num_groups: int,
@@ -215,6 +219,14 @@ class BatchNorm2D(_BatchNorm):
 
 class BatchNorm3D(_BatchNorm):
     ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """There is one process, so its batch is the whole batch."""
+
+    @classmethod
+    def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
+        return layer
 
 
 class BatchNorm(_BatchNorm):

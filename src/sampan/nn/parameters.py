@@ -9,7 +9,7 @@ from sampan.core.device import Array
 from sampan.core.dtype import DTypeName, as_dtype
 from sampan.core.errors import DTypeError, ShapeError, caller_location
 from sampan.core.mode import CannotCapture, changed, mode
-from sampan.core.tensor import Name, Parameter
+from sampan.core.tensor import Name, Parameter, Tensor
 from sampan.nn.initializer import Initializer, initialize
 from sampan.ops.arguments import DimsLike, as_ints
 from sampan.utils.unique_name import generate
@@ -84,3 +84,16 @@ def create_parameter(
 ) -> Parameter:
     owner = generate("create_parameter")
     return new_parameter(owner, shape, attr or name, dtype, is_bias, default_initializer)
+
+
+class _Adopting(type):
+    def __call__(cls, data: Tensor, requires_grad: bool = True) -> Parameter:
+        values = data.detach().contiguous().array
+        return Parameter(values, not requires_grad, generate("_eager_param_base"))
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Parameter)
+
+
+class PublicParameter(metaclass=_Adopting):
+    """`nn.Parameter(tensor)` is an ordinary parameter, and every parameter is one of these."""

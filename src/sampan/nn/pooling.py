@@ -5,6 +5,7 @@ from sampan.nn import functional
 from sampan.nn.applied import Applied
 from sampan.ops.geometry import Padding, PerAxis
 from sampan.ops.regions import OutputSize
+from sampan.ops.spellings import respelt
 
 __all__ = [
     "AdaptiveAvgPool1D",
@@ -63,6 +64,7 @@ class AvgPool1D(Applied):
 
 
 class AdaptiveMaxPool1D(Applied):
+    @respelt
     def __init__(
         self, output_size: OutputSize, return_mask: bool = False, name: Name = None
     ) -> None:
@@ -123,6 +125,7 @@ class AvgPool2D(Applied):
 
 
 class AdaptiveMaxPool2D(Applied):
+    @respelt
     def __init__(
         self, output_size: OutputSize, return_mask: bool = False, name: Name = None
     ) -> None:
@@ -187,6 +190,7 @@ class AvgPool3D(Applied):
 
 
 class AdaptiveMaxPool3D(Applied):
+    @respelt
     def __init__(
         self, output_size: OutputSize, return_mask: bool = False, name: Name = None
     ) -> None:

@@ -8,15 +8,28 @@ from sampan.nn.applied import Applied
 from sampan.ops.arguments import DimsLike
 from sampan.ops.geometry import PerAxis
 from sampan.ops.interpolation import Scales
+from sampan.ops.spellings import respelt
 
 __all__ = [
     "ChannelShuffle",
+    "CircularPad1D",
+    "CircularPad2D",
+    "CircularPad3D",
+    "ConstantPad1D",
+    "ConstantPad2D",
+    "ConstantPad3D",
     "Fold",
     "Pad1D",
     "Pad2D",
     "Pad3D",
     "PixelShuffle",
     "PixelUnshuffle",
+    "ReflectionPad1D",
+    "ReflectionPad2D",
+    "ReflectionPad3D",
+    "ReplicationPad1D",
+    "ReplicationPad2D",
+    "ReplicationPad3D",
     "Unfold",
     "Upsample",
     "UpsamplingBilinear2D",
@@ -120,6 +133,7 @@ class Unfold(Applied):
 
 
 class Fold(Applied):
+    @respelt
     def __init__(
         self,
         output_sizes: DimsLike,
@@ -154,11 +168,20 @@ class _Pad(Applied):
         super().__init__(functional.pad, pad=sides, mode=mode, value=value, data_format=data_format)
 
 
-class _ZeroPad(_Pad):
+class _ModePad(_Pad):
+    _mode = "constant"
+
     def __init__(
         self, padding: DimsLike, data_format: str | None = None, name: Name = None
     ) -> None:
-        super().__init__(padding, data_format=data_format)
+        super().__init__(padding, self._mode, data_format=data_format)
+
+
+class _ConstantPad(_Pad):
+    def __init__(
+        self, padding: DimsLike, value: float, data_format: str | None = None, name: Name = None
+    ) -> None:
+        super().__init__(padding, value=value, data_format=data_format)
 
 
 class Pad1D(_Pad):
@@ -173,13 +196,61 @@ class Pad3D(_Pad):
     rank = 3
 
 
-class ZeroPad1D(_ZeroPad):
+class ZeroPad1D(_ModePad):
     rank = 1
 
 
-class ZeroPad2D(_ZeroPad):
+class ZeroPad2D(_ModePad):
     rank = 2
 
 
-class ZeroPad3D(_ZeroPad):
+class ZeroPad3D(_ModePad):
     rank = 3
+
+
+class ConstantPad1D(_ConstantPad):
+    rank = 1
+
+
+class ConstantPad2D(_ConstantPad):
+    rank = 2
+
+
+class ConstantPad3D(_ConstantPad):
+    rank = 3
+
+
+class ReflectionPad1D(_ModePad):
+    rank, _mode = 1, "reflect"
+
+
+class ReflectionPad2D(_ModePad):
+    rank, _mode = 2, "reflect"
+
+
+class ReflectionPad3D(_ModePad):
+    rank, _mode = 3, "reflect"
+
+
+class ReplicationPad1D(_ModePad):
+    rank, _mode = 1, "replicate"
+
+
+class ReplicationPad2D(_ModePad):
+    rank, _mode = 2, "replicate"
+
+
+class ReplicationPad3D(_ModePad):
+    rank, _mode = 3, "replicate"
+
+
+class CircularPad1D(_ModePad):
+    rank, _mode = 1, "circular"
+
+
+class CircularPad2D(_ModePad):
+    rank, _mode = 2, "circular"
+
+
+class CircularPad3D(_ModePad):
+    rank, _mode = 3, "circular"

@@ -3,17 +3,22 @@
 import warnings
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype, bfloat16
-from sampan.core.errors import DTypeError, caller_location
+from sampan.core.errors import DTypeError, ModelError, caller_location
 from sampan.core.place import device_at
 from sampan.core.tensor import Tensor
 from sampan.nn.members import Members, join
 
 Kinds = type | Sequence[type] | None
+
+
+class Unmatched(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 class State(Members):
@@ -72,8 +77,21 @@ class State(Members):
 
     set_dict = load_dict = set_state_dict
 
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Unmatched:
+        """`set_state_dict`, for which a name on only one side is by default an error."""
+        if strict and (odd := sorted(self.state_dict().keys() ^ state_dict.keys())):
+            raise ModelError(
+                f"{caller_location()}: {odd} are in only one of the layer and the state. "
+                "To load the rest, pass strict=False."
+            )
+        return Unmatched(*self.set_state_dict(state_dict))
+
     def to(
-        self, device: Any = None, dtype: DTypeName | None = None, blocking: bool | None = None
+        self,
+        device: Any = None,
+        dtype: DTypeName | None = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
     ) -> Self:
         if isinstance(device, DType) or str(device).startswith(("float", "bfloat")):
             device, dtype = None, device
@@ -82,6 +100,9 @@ class State(Members):
 
     def cpu(self) -> Self:
         return self.to("cpu")
+
+    def cuda(self, device: int | None = None) -> Self:
+        return self.to(f"gpu:{device or 0}")
 
     def astype(self, dtype: DTypeName) -> Self:
         return self._cast(as_dtype(dtype), None)

@@ -14,6 +14,7 @@ from sampan.ops.inspection import *
 from sampan.ops.lengths import *
 from sampan.ops.logic import *
 from sampan.ops.products import *
+from sampan.ops.quadrature import *
 from sampan.ops.quantiles import *
 from sampan.ops.random import *
 from sampan.ops.rearranging import *

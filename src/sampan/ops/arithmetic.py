@@ -291,7 +291,7 @@ def neg(x: Tensor, name: Name = None) -> Tensor:
     return x * -1
 
 
-def positive(x: Tensor) -> Tensor:
+def positive(x: Tensor, name: Name = None) -> Tensor:
     return x
 
 

@@ -12,6 +12,7 @@ from sampan.ops.elementwise import masked_fill, where
 from sampan.ops.geometry import channels_last, format_of, in_format
 from sampan.ops.indexing import Gather
 from sampan.ops.slicing import Slice, Unslice
+from sampan.ops.views import expand
 
 __all__ = ["pad", "zeropad2d"]
 
@@ -67,7 +68,7 @@ def _framed(x: Tensor, pairs: Sequence[Sides], value: float | Tensor) -> Tensor:
     frame = Unslice(starts, steps, shape)
     if not isinstance(value, Tensor) and value == 0:
         return frame(x)
-    return masked_fill(frame(x), ~frame(ones([], boolean).expand(x.shape)), value)
+    return masked_fill(frame(x), ~frame(expand(ones([], boolean), x.shape)), value)
 
 
 def _sources(size: Dim, sides: Sides, mode: str) -> Tensor:

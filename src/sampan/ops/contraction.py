@@ -12,7 +12,7 @@ from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import as_ints
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.products import matmul
-from sampan.ops.views import Axes, Reshape, axes_of
+from sampan.ops.views import Axes, Reshape, axes_of, expand
 
 __all__ = ["einsum", "tensordot"]
 
@@ -74,7 +74,7 @@ def _product(x: _Term, y: _Term, needed: set[Label]) -> _Term:
         raise _refuse(f"cannot sum over axes of {x.sizes(depth)} and {y.sizes(depth)}") from None
 
     def matrices(term: _Term, free: list[Label]) -> Tensor:
-        whole = term.arranged([*batch, *free, *depth]).expand([*term.sizes(batch + free), *deep])
+        whole = expand(term.arranged([*batch, *free, *depth]), [*term.sizes(batch + free), *deep])
         return Reshape((*term.sizes(batch), product(term.sizes(free)), product(deep)))(whole)
 
     left, right = matrices(x, rows), matrices(y, columns).moveaxis(-1, -2)

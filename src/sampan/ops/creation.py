@@ -32,6 +32,7 @@ from sampan.core.tensor import Name, Tensor, shared_tensor
 from sampan.ops.arguments import DimsLike, as_dims
 from sampan.ops.samples import SHAPES, Draw, Sample
 from sampan.ops.spellings import takes_sizes
+from sampan.ops.views import expand
 
 __all__ = [
     "arange",
@@ -207,13 +208,13 @@ def full(
         dtype = boolean if isinstance(fill_value, bool | np.bool_) else default_dtype()
     dtype = as_dtype(dtype)
     if isinstance(fill_value, Tensor):
-        return fill_value.detach().astype(dtype).reshape([]).expand(dims).clone()
+        return expand(fill_value.detach().astype(dtype).reshape([]), dims).clone()
     number = float(fill_value) if isinstance(fill_value, str) else fill_value
     if not isinstance(number, Size):
         number = _rounded(number, dtype).item()
         if mode.capture:
             return Full(dims, dtype, number)()
-    return constant(number, dtype).expand(dims).clone()
+    return expand(constant(number, dtype), dims).clone()
 
 
 @takes_sizes
@@ -232,10 +233,12 @@ def new_full(
     return full(shape, fill_value, x.dtype if dtype is None else dtype)
 
 
+@takes_sizes
 def new_zeros(x: Tensor, shape: DimsLike, dtype: DTypeName | None = None) -> Tensor:
     return new_full(x, shape, 0, dtype)
 
 
+@takes_sizes
 def new_ones(x: Tensor, shape: DimsLike, dtype: DTypeName | None = None) -> Tensor:
     return new_full(x, shape, 1, dtype)
 

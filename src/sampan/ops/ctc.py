@@ -9,6 +9,7 @@ from sampan.ops.labels import PickLabel, steps_of
 from sampan.ops.losses import reduced
 from sampan.ops.normalisation import log_softmax
 from sampan.ops.slicing import concat, stack
+from sampan.ops.views import expand
 
 __all__ = ["ctc_loss"]
 
@@ -42,10 +43,10 @@ def ctc_loss(
     blanks = full([batch, labels.shape[1] + 1], blank, labels.dtype)
     places = stack([blanks, concat([spelt, blanks[:, :1]], 1)], -1).flatten(1)[:, :-1]
     may_skip = places != _shifted(places, 2, blank)
-    emitted = logs.transpose([1, 0, 2]).take_along_axis(places[:, None].expand([-1, time, -1]), 2)
+    emitted = logs.transpose([1, 0, 2]).take_along_axis(expand(places[:, None], [-1, time, -1]), 2)
 
     start = where(arange(places.shape[1]) == 0, full([], 0, logs.dtype), NEVER)
-    paths = start.expand(places.shape)
+    paths = expand(start, places.shape)
     for step, scores in enumerate(steps_of(emitted, 1)):
         skipping = where(may_skip, _shifted(paths, 2, NEVER), NEVER)
         longer = stack([paths, _shifted(paths, 1, NEVER), skipping], -1).logsumexp(-1) + scores

@@ -12,6 +12,7 @@ from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather, ScatterAdd
 from sampan.ops.lengths import vector_norm
 from sampan.ops.row_gradient import gather_rows
+from sampan.ops.views import expand
 
 __all__ = ["bilinear", "cosine_similarity", "embedding", "linear", "pairwise_distance"]
 
@@ -88,7 +89,7 @@ def _shorten_rows(weight: Tensor, ids: Tensor, max_norm: float, p: float) -> Non
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """x1 . x2 over the product of their lengths, or over `eps` if that is greater."""
     products = widen(x1) * widen(x2)
-    first, second = (widen(x).expand(products.shape).square().sum(axis) for x in (x1, x2))
+    first, second = (expand(widen(x), products.shape).square().sum(axis) for x in (x1, x2))
     return rounded(products.sum(axis) / maximum(first * second, eps * eps).sqrt(), x1, x2)
 
 

@@ -9,7 +9,7 @@ from sampan.ops.creation import arange
 from sampan.ops.dropout import dropout
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.normalisation import softmax
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, expand
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -62,5 +62,5 @@ def for_each_head(shared: Tensor, query: Tensor) -> Tensor:
     *outer, heads, tokens, size = shared.shape
     if heads == query.shape[-3]:
         return shared
-    repeated = shared.unsqueeze(-3).expand([*outer, heads, query.shape[-3] // heads, tokens, size])
+    repeated = expand(shared.unsqueeze(-3), [*outer, heads, query.shape[-3] // heads, tokens, size])
     return Reshape((*outer, query.shape[-3], tokens, size))(repeated)

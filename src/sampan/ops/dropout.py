@@ -53,8 +53,10 @@ def drop(
             f"{caller_location()}: mode is {mode!r}, not upscale_in_train or downscale_in_infer."
         )
     p, upscales = _checked(p), mode == "upscale_in_train"
-    if p == 0 or (upscales and not training):
+    if p == 0:
         return x
+    if upscales and not training:
+        return x if axis is not None else x.clone()  # As in Paddle, where an edit can tell.
     if not training:
         return cast(widen(x) * (1 - p), x.dtype)
     scaled = cast(widen(x) * (1 / (1 - p)), x.dtype) if upscales and p < 1 else x

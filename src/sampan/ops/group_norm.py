@@ -15,7 +15,7 @@ from sampan.core.spec import Spec, broadcast
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Elementwise, cast, require_same_dtype, widen
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, expand
 
 WIDEST_GROUP = 8192  # A kernel keeps some 15 numbers for each channel on the stack.
 
@@ -123,7 +123,7 @@ class GroupNorm(OverGroups):
     def _mean(self, x: Tensor) -> Tensor:
         by_channel = x.mean(1 if self.last else 2)
         grouped = Reshape((x.shape[0], self.groups, self.width))(by_channel)
-        means = grouped.mean(2, keepdim=True).expand(grouped.shape)
+        means = expand(grouped.mean(2, keepdim=True), grouped.shape)
         return self.spread(Reshape(by_channel.spec.shape)(means))
 
     @classmethod

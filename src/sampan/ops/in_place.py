@@ -8,6 +8,7 @@ from sampan.core.device import Array
 from sampan.core.errors import DTypeError, GradientError, ShapeError, caller_location
 from sampan.core.mode import CannotCapture, Edits, mode
 from sampan.core.tensor import Tensor
+from sampan.ops.views import expand
 
 RESHAPING = ("cast", "flatten", "reshape", "squeeze", "t", "transpose", "unsqueeze")
 NAMES = (
@@ -18,7 +19,10 @@ NAMES = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sigmoid", "erf"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "cumsum", "cumprod", "addmm"),
     *("tril", "triu", "masked_fill", "scatter", "index_add", "index_put", "put_along_axis"),
-    *("index_fill", "masked_scatter"),
+    *("index_fill", "masked_scatter", "scatter_add", "baddbmm", "renorm", "clamp", "div", "mul"),
+    *("sub", "floor_mod", "acosh", "asinh", "atanh", "erfinv", "logit", "digamma", "lgamma"),
+    *("gammaln", "hypot", "copysign", "ldexp", "logical_and", "logical_or", "logical_xor"),
+    *("sinc", "logical_not", "bitwise_invert", "bitwise_left_shift", "bitwise_right_shift"),
 )
 
 
@@ -41,7 +45,7 @@ def edit(x: Tensor, function: Callable[[Tensor], Tensor], reshapes: bool = False
     if result.spec == x.spec:
         x.set_value(result)
     elif reshapes:
-        _rebind(x, result)
+        rebind(x, result)
     else:
         error = ShapeError if result.dtype is x.dtype else DTypeError
         raise error(
@@ -55,7 +59,7 @@ def edit(x: Tensor, function: Callable[[Tensor], Tensor], reshapes: bool = False
     return x
 
 
-def _rebind(x: Tensor, result: Tensor) -> None:
+def rebind(x: Tensor, result: Tensor) -> None:
     if mode.capture and (isinstance(x.source, Array) or x.source in mode.capture.arguments):
         raise CannotCapture(f"{caller_location()} changes a tensor's shape or dtype in place")
     x.source = result.source
@@ -83,7 +87,7 @@ def zero_(x: Tensor) -> Tensor:
 
 
 def copy_(x: Tensor, other: Tensor, blocking: bool = True) -> Tensor:
-    x.set_value(other.astype(x.dtype).expand(x.shape))
+    x.set_value(expand(other.astype(x.dtype), x.shape))
     return x
 
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from sampan.core.dtype import HostArray, as_dtype, int32, int64
-from sampan.core.errors import DTypeError, caller_location
+from sampan.core.dtype import HostArray, int32, int64
 from sampan.core.mode import mode
-from sampan.core.place import Place, device_at
+from sampan.core.place import Place
 from sampan.core.tensor import Name, Tensor, to_tensor
 from sampan.ops.in_place import edit
 
 __all__ = [
     "assign",
+    "conj",
     "is_complex",
     "is_empty",
     "is_floating_point",
@@ -18,6 +18,7 @@ __all__ = [
     "is_tensor",
     "numel",
     "rank",
+    "real",
     "shape",
 ]
 
@@ -36,6 +37,13 @@ def is_integer(x: Tensor) -> bool:
 
 def is_complex(x: Tensor) -> bool:
     return False  # No dtype is.
+
+
+def real(x: Tensor, name: Name = None) -> Tensor:
+    return x.clone()
+
+
+conj = real
 
 
 def is_empty(x: Tensor, name: Name = None) -> Tensor:
@@ -81,6 +89,14 @@ def ndimension(x: Tensor) -> int:
     return x.ndim
 
 
+def device(x: Tensor) -> Place:
+    return x.place
+
+
+def is_cuda(x: Tensor) -> bool:
+    return x.place.is_gpu_place()
+
+
 def element_size(x: Tensor) -> int:
     return x.dtype.bytes
 
@@ -97,28 +113,4 @@ def gradient(x: Tensor) -> HostArray | None:
     return None if x.grad is None else x.grad.numpy()
 
 
-def cpu(x: Tensor) -> Tensor:
-    return to(x, "cpu")
-
-
-def cuda(x: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
-    return to(x, f"gpu:{device_id or 0}")
-
-
-def to(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """`x` on a device, in a dtype, or like another tensor. Every copy is blocking."""
-    if unknown := kwargs.keys() - {"device", "dtype", "other", "blocking"}:
-        raise DTypeError(
-            f"{caller_location()}: `to` takes device, dtype, other and blocking, not {unknown}."
-        )
-    for target in (*args, *kwargs.values()):
-        if isinstance(target, Tensor):
-            x = to(x, target.place, target.dtype)
-        elif isinstance(target, Place) or (isinstance(target, str) and "pu" in target):
-            device_at(target)
-        elif target is not None and not isinstance(target, bool):
-            x = x.astype(as_dtype(target))
-    return x
-
-
-METHODS = (contiguous, cpu, cuda, dim, element_size, gradient, is_contiguous, ndimension, to)
+METHODS = (contiguous, dim, element_size, gradient, is_contiguous, ndimension)

@@ -14,7 +14,7 @@ from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.geometry import channels_last, format_of, in_format
 from sampan.ops.indexing import Gather
 from sampan.ops.regions import adaptive
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, expand
 
 Scales = float | Tensor | Sequence[float | Tensor]
 
@@ -102,7 +102,7 @@ def _cubic(d: Tensor, a: float) -> Tensor:
 
 def _repeated(image: Tensor, axis: int, times: int) -> Tensor:
     before, size, after = image.shape[:axis], image.shape[axis], image.shape[axis + 1 :]
-    copies = image.unsqueeze(axis + 1).expand([*before, size, times, *after])
+    copies = expand(image.unsqueeze(axis + 1), [*before, size, times, *after])
     return Reshape((*before, size * times, *after))(copies)
 
 

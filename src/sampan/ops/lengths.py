@@ -2,16 +2,17 @@
 
 import math
 
+import numpy as np
+
 from sampan.core.dtype import DTypeName, float64
 from sampan.core.errors import ShapeError, UnsupportedError, caller_location
-from sampan.core.tensor import Name, Tensor
+from sampan.core.tensor import Name, Tensor, to_tensor
 from sampan.ops.arguments import as_ints
-from sampan.ops.elementwise import cast, rounds_once, where
+from sampan.ops.elementwise import cast, rounds_once, where, widen
 from sampan.ops.products import matmul
-from sampan.ops.spellings import takes_dim
 from sampan.ops.views import Axes, axes_of, moveaxis
 
-__all__ = ["cdist", "dist", "norm"]
+__all__ = ["cdist", "dist", "norm", "pdist", "renorm"]
 
 # Squaring a Gram matrix this often leaves a second singular value no weight that float64 can see.
 SQUARINGS = 48
@@ -88,7 +89,6 @@ def _largest_singular_value(x: Tensor) -> Tensor:
     return cast(_root((gram * projection).sum([-2, -1]), 2), x.dtype)
 
 
-@takes_dim
 def norm(
     x: Tensor,
     p: float | str | None = None,
@@ -122,3 +122,20 @@ def cdist(
             f"{caller_location()}: cdist needs rows of one length, not {x.shape} and {y.shape}."
         )
     return vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+def pdist(x: Tensor, p: float = 2.0, name: Name = None) -> Tensor:
+    """The distance from each row to each later one."""
+    if x.ndim != 2:
+        raise ShapeError(f"{caller_location()}: pdist takes a matrix, not {x.shape}.")
+    first, second = map(to_tensor, np.triu_indices(int(x.shape[0]), 1))
+    return cast(vector_norm(widen(x)[first] - widen(x)[second], p, -1), x.dtype)
+
+
+@rounds_once
+def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
+    """Each slice along `axis`, scaled down if its norm is above `max_norm`."""
+    slices = moveaxis(x, axis, 0)
+    norms = vector_norm(slices.reshape([slices.shape[0], -1]), p, 1)
+    scales = where(norms > max_norm, max_norm / norms.maximum(max_norm), 1)
+    return moveaxis(slices * scales.reshape([-1, *[1] * (x.ndim - 1)]), 0, axis)

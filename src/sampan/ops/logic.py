@@ -17,16 +17,21 @@ from sampan.ops.samples import Draw, Sample
 
 __all__ = [
     "allclose",
+    "eq",
     "equal",
     "equal_all",
+    "ge",
+    "greater",
     "greater_equal",
     "greater_than",
+    "gt",
     "isclose",
     "isfinite",
     "isinf",
     "isnan",
     "isneginf",
     "isposinf",
+    "le",
     "less",
     "less_equal",
     "less_than",
@@ -34,7 +39,9 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "lt",
     "nan_to_num",
+    "ne",
     "not_equal",
 ]
 
@@ -95,7 +102,9 @@ def greater_equal(x: Operand, y: Operand, name: Name = None) -> Tensor:
     return less_equal(y, x)
 
 
-less = less_than
+less = lt = less_than
+greater = gt = greater_than
+eq, ne, le, ge = equal, not_equal, less_equal, greater_equal
 
 
 def equals(x: Tensor, other: Any) -> Any:

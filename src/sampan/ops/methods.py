@@ -7,8 +7,11 @@ from typing import Any
 from sampan.core.autograd import backward, register_hook, retain_grads
 from sampan.core.methods import TensorMethods
 from sampan.core.tensor import Tensor
-from sampan.ops import creation, in_place, inspection, logic
+from sampan.ops import absent, conversions, creation, in_place, inspection, logic
 from sampan.ops.elementwise import Operand, cast
+from sampan.ops.exposure import exposed
+from sampan.ops.normalisation import softmax
+from sampan.ops.rearranging import tile
 from sampan.ops.subscripts import getitem, setitem
 
 Function = Callable[..., Any]
@@ -40,15 +43,28 @@ METHODS: dict[str, Function] = {
     "fill_": in_place.fill_,
     "zero_": in_place.zero_,
     **{function.__name__: function for function in inspection.METHODS},
+    **{function.__name__: function for function in conversions.METHODS},
+    **{name: conversions.converter(dtype) for name, dtype in conversions.SHORTHANDS.items()},
+    "repeat": tile,
+    "softmax": softmax,
     "__eq__": logic.equals,
     "__ne__": logic.differs,
     "__getitem__": getitem,
     "__setitem__": setitem,
 }
+PLAIN = ("astype", "backward", "to")  # They have no other spellings.
 PROPERTIES: dict[str, Function] = {
     "T": inspection.reversed_axes,
     "mT": inspection.swapped_axes,
     "data": Tensor.detach,
+    "device": inspection.device,
+    "is_cuda": inspection.is_cuda,
+    "itemsize": inspection.element_size,
+    "requires_grad": conversions.requires_grad,
+}
+SETTERS: dict[str, Function] = {
+    "data": conversions.set_data,
+    "requires_grad": conversions.requires_grad_,
 }
 
 
@@ -71,9 +87,12 @@ def attach(public: dict[str, Any]) -> None:
             if operator in BINARY_OPERATORS:
                 METHODS[f"__r{operator}__"] = reflected(public[name])
     for name, function in METHODS.items():
-        setattr(TensorMethods, name, function)
+        is_plain = name in PLAIN or name.startswith("__")
+        setattr(TensorMethods, name, function if is_plain else exposed(name, function))
     for name, function in PROPERTIES.items():
-        setattr(TensorMethods, name, property(function))
+        setattr(TensorMethods, name, property(function, SETTERS.get(name)))
+    for name in absent.NAMES:
+        setattr(TensorMethods, name, absent.Absent(name))
 
 
 def _takes_tensor(function: object) -> bool:

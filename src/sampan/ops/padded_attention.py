@@ -22,7 +22,7 @@ from sampan.ops.padded_scores import (
     real_tokens,
 )
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, expand
 
 
 @op
@@ -201,7 +201,7 @@ def variable_length_memory_efficient_attention(
     attention = PaddedAttention(size, value_size, factor, bool(causal))
     key_lengths = kv_seq_lens + pre_cache_length if pre_cache_length else kv_seq_lens
     inputs = [query, key, value, seq_lens.flatten(), key_lengths.flatten()]
-    inputs += (x.expand([*query.shape[:2], *x.shape[2:]]) for x in masks)
+    inputs += (expand(x, [*query.shape[:2], *x.shape[2:]]) for x in masks)
     if max(size, value_size) <= WIDEST_HEAD:
         return attention(*inputs)
     attention.check(*(x.spec for x in inputs))

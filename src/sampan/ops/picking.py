@@ -15,7 +15,7 @@ from sampan.core.tensor import Tensor
 from sampan.ops.creation import Arange, full, scalar
 from sampan.ops.elementwise import cast, require_same_dtype, where
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.views import Reshape, expanded
+from sampan.ops.views import Reshape, expand, expanded
 
 Combine = Literal["assign", "add", "multiply", "minimum", "maximum"]
 
@@ -62,7 +62,7 @@ class Pick(Addressed):
         return table[indices]
 
     def gradient(self, grad: Tensor, result: Tensor, table: Tensor, *indices: Tensor) -> Gradients:
-        zeros = scalar(0, grad.dtype.wide).expand(table.shape)
+        zeros = expand(scalar(0, grad.dtype.wide), table.shape)
         return [cast(put(zeros, grad, indices, "add"), grad.dtype), *[None] * len(indices)]
 
     @classmethod

@@ -16,6 +16,7 @@ from sampan.ops.creation import Uniform, as_shape, scalar
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.in_place import edit
 from sampan.ops.spellings import takes_sizes
+from sampan.ops.views import expand
 
 __all__ = [
     "bernoulli",
@@ -236,4 +237,4 @@ def exponential_(x: Tensor, lam: float = 1.0, name: Name = None) -> Tensor:
 
 
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: Name = None) -> Tensor:
-    return _fill(x, bernoulli(p.expand(x.shape)) if isinstance(p, Tensor) else bernoulli(x, p))
+    return _fill(x, bernoulli(expand(p, x.shape)) if isinstance(p, Tensor) else bernoulli(x, p))

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sampan.core.device import Array
 from sampan.core.errors import DataError, ShapeError, caller_location
-from sampan.core.size import Dim, Size, identical
+from sampan.core.mode import mode
+from sampan.core.size import Dim, Shape, Size, identical
+from sampan.core.spec import Layout
 from sampan.core.tensor import Name, Tensor, shared_tensor
 from sampan.ops.arguments import DimLike, DimsLike, as_dim, as_dims, as_int
 from sampan.ops.creation import Arange, scalar
@@ -55,7 +58,9 @@ def reverse(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
 def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: Name = None) -> Tensor:
     """`k` quarter turns, from the first of the axes towards the second."""
     first, second = _plane(x, *axes)
-    turned = flip(x, [[], [second], [first, second], [first]][k % 4])
+    if k % 4 == 0:
+        return x
+    turned = flip(x, [[second], [first, second], [first]][k % 4 - 1])
     return transpose(turned, first, second) if k % 2 else turned
 
 
@@ -84,9 +89,19 @@ def tile(x: Tensor, repeat_times: DimsLike, *more: DimLike, name: Name = None) -
 
 
 def repeat_interleave(
-    x: Tensor, repeats: DimLike, axis: int | None = None, name: Name = None
+    x: Tensor,
+    repeats: DimLike,
+    axis: int | None = None,
+    name: Name = None,
+    *,
+    output_size: int | None = None,
 ) -> Tensor:
     """Each entry `repeats` times in a row. A tensor gives each entry its own count."""
+    if output_size not in (None, -1):
+        result = repeat_interleave(x, repeats, axis)
+        if (found := result.shape[axis or 0]) != output_size:
+            raise ShapeError(f"{caller_location()}: output_size is {output_size}, not {found}.")
+        return result
     if axis is None:
         x, axis = flatten(x), 0
     axis = real_axis(axis, x)
@@ -122,7 +137,11 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: Name = None) -> Ten
             f"axis of {x.shape[axis]}. They must fit, and the step must be positive."
         )
     starts = Arange(x.shape[axis] - size + 1)()[::step, None]
-    return moveaxis(x[(*[slice(None)] * axis, starts + Arange(size)())], axis + 1, -1)
+    result = moveaxis(x[(*[slice(None)] * axis, starts + Arange(size)())], axis + 1, -1)
+    if mode.capture:
+        return result
+    _, strides, start = x.array.layout
+    return _as_view(result, x, (*along(strides, axis, strides[axis] * step), strides[axis]), start)
 
 
 def _plane(x: Tensor, *axes: int) -> tuple[int, int]:
@@ -143,8 +162,20 @@ def diagonal(
     x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: Name = None
 ) -> Tensor:
     """The diagonals in the plane of two axes, as a new last axis. A positive offset is above."""
-    table, coordinates = _diagonal(x, as_int(offset), axis1, axis2)
-    return moveaxis(table[tuple(coordinates)], 0, -1)
+    table, coordinates = _diagonal(x, offset := as_int(offset), axis1, axis2)
+    result = moveaxis(table[tuple(coordinates)], 0, -1)
+    if mode.capture:
+        return result
+    _, (down, across, *others), start = table.array.layout
+    start += max(-offset, 0) * down + max(offset, 0) * across
+    return _as_view(result, x, (*others, down + across), start)
+
+
+def _as_view(picked: Tensor, x: Tensor, strides: Shape, offset: Dim) -> Tensor:
+    """Let elements picked from `x` lie in its memory, as Paddle's do, so that edits reach `x`."""
+    if picked.size and not x.array.layout.repeats_elements:
+        picked.source = Array(x.array.storage, x.dtype, Layout(picked.spec.shape, strides, offset))
+    return picked
 
 
 def diagonal_scatter(

@@ -13,6 +13,7 @@ from sampan.ops.in_place import edit, variant
 from sampan.ops.normalisation import softmax
 from sampan.ops.phases import phased
 from sampan.ops.random import exponential, uniform
+from sampan.ops.slicing import split
 from sampan.ops.views import axis_of
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "leaky_relu",
     "leaky_relu_",
     "log_sigmoid",
+    "logsigmoid",
     "maxout",
     "mish",
     "prelu",
@@ -40,6 +42,7 @@ __all__ = [
     "softplus",
     "softshrink",
     "softsign",
+    "swiglu",
     "swish",
     "tanh_",
     "tanhshrink",
@@ -187,7 +190,7 @@ def thresholded_relu(
 
 @rounds_once
 def glu(x: Tensor, axis: int = -1, name: Name = None) -> Tensor:
-    values, gates = x.split(2, axis)
+    values, gates = split(x, 2, axis)
     return values * sigmoid(gates)
 
 
@@ -218,3 +221,13 @@ def gumbel_softmax(
 
 elu_, hardtanh_, leaky_relu_ = variant(elu), variant(hardtanh), variant(leaky_relu)
 relu_, tanh_, thresholded_relu_ = variant(relu), variant(tanh), variant(thresholded_relu)
+
+
+@rounds_once
+def swiglu(x: Tensor, y: Tensor | None = None, name: Name = None) -> Tensor:
+    """silu(x) * y. Given no y, the two are the halves of x's last axis."""
+    x, y = split(x, 2, -1) if y is None else (x, cast(y, x.dtype))
+    return x * sigmoid(x) * y
+
+
+logsigmoid = log_sigmoid

@@ -26,8 +26,7 @@ from sampan.ops.arguments import DimLike, as_ints
 from sampan.ops.arithmetic import limits
 from sampan.ops.elementwise import cast, rounds_once, where, widen
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.spellings import takes_dim
-from sampan.ops.views import Axes, Reshape, axis_of, moveaxis
+from sampan.ops.views import Axes, Reshape, axis_of, expand, moveaxis
 
 __all__ = [
     "all",
@@ -73,7 +72,7 @@ class Sum(Reduction):
         return np.add.reduce(x, self.axes, wide, keepdims=True)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
-        return [grad.expand(x.shape)]
+        return [expand(grad, x.shape)]
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -221,7 +220,6 @@ def summable(x: Tensor, dtype: DTypeName | None) -> Tensor:
     return cast(x, dtype)
 
 
-@takes_dim
 def sum(
     x: Tensor,
     axis: Axes | None = None,
@@ -232,7 +230,6 @@ def sum(
     return _reduce(Sum, summable(x, dtype), axis, keepdim)
 
 
-@takes_dim
 def mean(
     x: Tensor,
     axis: Axes | None = None,
@@ -247,7 +244,6 @@ def mean(
     return cast(result, x.dtype) if x.dtype.is_float else result
 
 
-@takes_dim
 def prod(
     x: Tensor,
     axis: Axes | None = None,
@@ -272,12 +268,10 @@ def count_nonzero(
     return sum(cast(x, boolean), axis, keepdim=keepdim)
 
 
-@takes_dim
 def any(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
     return count_nonzero(x, axis, keepdim) > 0
 
 
-@takes_dim
 def all(x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None) -> Tensor:
     return count_nonzero(x.logical_not(), axis, keepdim) == 0
 
@@ -286,7 +280,6 @@ amax, amin = max, min
 
 
 @rounds_once
-@takes_dim
 def logsumexp(
     x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: Name = None
 ) -> Tensor:
@@ -308,7 +301,6 @@ def _place(op: Argmax, x: Tensor, axis: DimLike | None, keepdim: bool, dtype: DT
     return places.unsqueeze(axis) if keepdim else places
 
 
-@takes_dim
 def argmax(
     x: Tensor,
     axis: DimLike | None = None,
@@ -319,7 +311,6 @@ def argmax(
     return _place(Argmax(), x, axis, keepdim, dtype)
 
 
-@takes_dim
 def argmin(
     x: Tensor,
     axis: DimLike | None = None,

@@ -30,11 +30,14 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "block_diag",
     "broadcast_shape",
+    "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
     "cat",
     "column_stack",
+    "concatenate",
     "crop",
     "dsplit",
     "dstack",
@@ -47,6 +50,7 @@ __all__ = [
     "ravel",
     "row_stack",
     "swapaxes",
+    "swapdims",
     "t",
     "tensor_split",
     "unflatten",
@@ -56,7 +60,9 @@ __all__ = [
     "vstack",
 ]
 
-broadcast_to, cat, swapaxes = expand, concat, transpose
+broadcast_to = expand
+cat = concatenate = concat
+swapaxes = swapdims = transpose
 
 
 def view(
@@ -112,6 +118,10 @@ def broadcast_shape(x_shape: DimsLike, y_shape: DimsLike) -> list[Dim]:
     return list(broadcast(as_dims(x_shape), as_dims(y_shape)))
 
 
+def broadcast_shapes(*shapes: DimsLike) -> list[Dim]:
+    return list(broadcast((), *map(as_dims, shapes)))
+
+
 def broadcast_tensors(input: Sequence[Tensor], name: Name = None) -> list[Tensor]:
     shape = broadcast((), *[x.spec.shape for x in input])
     return [expanded(x, shape) for x in input]
@@ -159,10 +169,24 @@ def column_stack(x: Sequence[Tensor], name: Name = None) -> Tensor:
     return concat([part if part.ndim > 1 else flatten(part)[:, None] for part in x], 1)
 
 
+def block_diag(inputs: Sequence[Tensor], name: Name = None) -> Tensor:
+    """Matrices corner to corner, with zeros around them."""
+    blocks = [_with_axes(x, 2) for x in inputs]
+    ends = list(itertools.accumulate(x.shape[1] for x in blocks))
+    rows = []
+    for x, end in zip(blocks, ends, strict=True):
+        left, right = (x.new_zeros([x.shape[0], n]) for n in (end - x.shape[1], ends[-1] - end))
+        rows.append(concat([left, x, right], 1))
+    return concat(rows)
+
+
 def tensor_split(
     x: Tensor, num_or_indices: int | Sequence[int], axis: int = 0, name: Name = None
 ) -> list[Tensor]:
-    """Parts that end at the given indices, or so many parts, of which the first may be longer."""
+    """Parts that end at the given indices, or so many parts, of which the first may be longer.
+
+    As in Paddle, the former are views and the latter copies.
+    """
     whole = x.shape[real_axis(axis, x)]
     if isinstance(count := num_or_indices, Sequence):
         ends = list(as_dims(count))
@@ -171,7 +195,8 @@ def tensor_split(
         ends = list(itertools.accumulate(lengths))
     else:
         raise ShapeError(f"{caller_location()}: a tensor cannot be split into {count} parts.")
-    return [slice(x, axis, *bounds) for bounds in itertools.pairwise([0, *ends, whole])]
+    parts = [slice(x, axis, *bounds) for bounds in itertools.pairwise([0, *ends, whole])]
+    return parts if isinstance(count, Sequence) else [part.clone() for part in parts]
 
 
 def hsplit(x: Tensor, num_or_indices: int | Sequence[int], name: Name = None) -> list[Tensor]:

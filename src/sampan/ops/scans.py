@@ -17,7 +17,6 @@ from sampan.ops.exponentials import logaddexp
 from sampan.ops.reductions import RunningSum, summable
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.slicing import concat
-from sampan.ops.spellings import takes_dim
 from sampan.ops.views import axis_of, moveaxis
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
@@ -75,7 +74,6 @@ def _doubling(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor) -> Tensor:
     return x
 
 
-@takes_dim
 def cumsum(
     x: Tensor, axis: DimLike | None = None, dtype: DTypeName | None = None, name: Name = None
 ) -> Tensor:

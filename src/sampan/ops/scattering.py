@@ -16,7 +16,7 @@ from sampan.ops.picking import Combine, Pick, put
 from sampan.ops.selecting import coordinates_along, flat_index, require_mask
 from sampan.ops.slicing import concat, ranges_of, real_axis, section, unbind
 from sampan.ops.subscripts import as_values, updated
-from sampan.ops.views import along, expanded, flatten, moveaxis
+from sampan.ops.views import along, expand, expanded, flatten, moveaxis
 
 __all__ = [
     "index_add",
@@ -28,6 +28,7 @@ __all__ = [
     "scatter_add",
     "scatter_nd",
     "scatter_nd_add",
+    "scatter_reduce",
     "select_scatter",
     "slice_scatter",
 ]
@@ -79,7 +80,7 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: Name = None)
 
 
 def scatter_nd(index: Tensor, updates: Tensor, shape: DimsLike, name: Name = None) -> Tensor:
-    return scatter_nd_add(scalar(0, updates.dtype).expand(shape), index, updates)
+    return scatter_nd_add(expand(scalar(0, updates.dtype), shape), index, updates)
 
 
 def put_along_axis(
@@ -116,6 +117,13 @@ def put_along_axis(
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return put_along_axis(input, index, src, dim, "add", broadcast=False)
+
+
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    reduce = {"sum": "add", "prod": "multiply"}.get(reduce, reduce)
+    return put_along_axis(input, index, src, dim, reduce, include_self, broadcast=False)
 
 
 def index_add(

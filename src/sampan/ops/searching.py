@@ -19,7 +19,7 @@ from sampan.ops.picking import Pick, put
 from sampan.ops.selecting import take_along_axis, true_positions
 from sampan.ops.slicing import real_axis, unbind
 from sampan.ops.sorting import order_of, sort
-from sampan.ops.views import Reshape, flatten, moveaxis
+from sampan.ops.views import Reshape, expand, flatten, moveaxis
 
 __all__ = [
     "bincount",
@@ -83,7 +83,7 @@ def shard_index(
         )
     size = -(-index_num // nshards)
     # Looking the start up refuses an index outside [0, index_num).
-    start = gather(scalar(shard_id * size, input.dtype).expand([index_num]), flatten(input))
+    start = gather(expand(scalar(shard_id * size, input.dtype), [index_num]), flatten(input))
     within = input - start.reshape(input.shape)
     return where((within >= 0) & (within < size), within, ignore_value)
 

@@ -28,6 +28,7 @@ __all__ = [
     "nonzero",
     "take",
     "take_along_axis",
+    "take_along_dim",
 ]
 
 
@@ -125,6 +126,12 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = T
     """With `axis=1`, result[i, j, k] = arr[i, indices[i, j, k], k]."""
     axis = real_axis(axis, arr)
     return Pick()(arr, *coordinates_along(indices, axis, arr.spec.shape, broadcast))
+
+
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    if dim is None:
+        return take_along_axis(flatten(input), flatten(indices), 0)
+    return take_along_axis(input, indices, dim)
 
 
 def take(

@@ -4,14 +4,12 @@ from sampan.core.dtype import DTypeName
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.elementwise import rounds_once, where
 from sampan.ops.reductions import reduced_count
-from sampan.ops.spellings import takes_dim
 from sampan.ops.views import Axes
 
 __all__ = ["nanmean", "nansum", "std", "var"]
 
 
 @rounds_once
-@takes_dim
 def var(
     x: Tensor,
     axis: Axes | None = None,
@@ -29,7 +27,6 @@ def var(
 
 
 @rounds_once
-@takes_dim
 def std(
     x: Tensor,
     axis: Axes | None = None,

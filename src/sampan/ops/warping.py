@@ -13,7 +13,7 @@ from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.geometry import channels_last, in_format
 from sampan.ops.indexing import Gather
 from sampan.ops.slicing import stack
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, expand
 
 MODES = ("bilinear", "nearest")
 PADDING_MODES = ("zeros", "border", "reflection")
@@ -33,7 +33,7 @@ def affine_grid(
     for axis, size in reversed(list(enumerate(pixels))):
         span = scalar(size - align_corners, dtype).clip(min=1)
         line = (2 * arange(size, dtype=dtype) + (not align_corners)) / span - 1
-        columns.append(Reshape((size, *[1] * (len(pixels) - 1 - axis)))(line).expand(pixels))
+        columns.append(expand(Reshape((size, *[1] * (len(pixels) - 1 - axis)))(line), pixels))
     points = stack([*columns, ones(pixels, dtype)], -1).flatten(0, -2)
     grid = points @ widen(theta).moveaxis(-1, -2)
     return cast(Reshape((theta.shape[0], *pixels, len(pixels)))(grid), theta.dtype)

@@ -138,6 +138,9 @@ class Optimizer:
 
     clear_gradients = clear_grad
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.clear_grad(not set_to_none)
+
     def step(self) -> None:
         for group in self._param_groups:
             self._step(group, _with_gradients(group["params"]))

@@ -13,7 +13,7 @@ from sampan.ops.creation import Arange, Full
 from sampan.ops.elementwise import Where
 from sampan.ops.normalisation import Softmax
 from sampan.ops.products import Matmul
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, expand
 
 HEADS_INSIDE = (0, 2, 1, 3)
 
@@ -104,7 +104,7 @@ def fuse_attention(node: Node, graph: Graph) -> Tensor | None:
     keys = bias.shape[-1] if bias.ndim else 1
     if not identical(product(bias.shape), (batch if by_batch else 1) * keys):
         return None  # A mask for each head.
-    bias = Reshape((batch if by_batch else 1, keys))(bias).expand([batch, length])
+    bias = expand(Reshape((batch if by_batch else 1, keys))(bias), [batch, length])
     heads_inside = (x.transpose(HEADS_INSIDE) for x in vectors)
     result = Attention(scores.fills)(*heads_inside, bias, scores.scale, Arange(2)() * length)
     return Reshape(node.shape)(result.transpose(HEADS_INSIDE))

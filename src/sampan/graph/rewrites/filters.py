@@ -12,7 +12,7 @@ from sampan.ops.elementwise import Cast, cast, widen
 from sampan.ops.filters import Convolve, DepthwiseConvolve, PackedConvolve
 from sampan.ops.products import Pack
 from sampan.ops.slicing import Slice
-from sampan.ops.views import Reshape, Transpose
+from sampan.ops.views import Reshape, Transpose, expand
 from sampan.ops.windows import Patches, Window
 
 FEW_CHANNELS = 8  # With fewer, a vector is better filled along the width.
@@ -30,7 +30,7 @@ def fold_channel_scale(node: Node, graph: Graph) -> Tensor | None:
         case Multiply(), Node(Convolve() | DepthwiseConvolve() as op, [x, weight]):
             if not _is_frozen(weight, graph):
                 return None
-            scales = constant.flatten().expand(node.shape[-1:])
+            scales = expand(constant.flatten(), node.shape[-1:])
             if isinstance(op, Convolve):
                 scales = Reshape(
                     (weight.shape[0], *[1] * (len(weight.shape) - 2), weight.shape[-1])

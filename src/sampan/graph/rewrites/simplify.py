@@ -8,7 +8,7 @@ from sampan.ops.arithmetic import Divide, Multiply
 from sampan.ops.creation import Full
 from sampan.ops.elementwise import Cast
 from sampan.ops.slicing import Concat, Slice
-from sampan.ops.views import Expand, Reshape, Transpose
+from sampan.ops.views import Expand, Reshape, Transpose, expand
 
 
 def drop_identity(node: Node, graph: Graph) -> Node | None:
@@ -41,7 +41,7 @@ def expand_last(node: Node, graph: Graph) -> Tensor | None:
     if node.op.form is not Form.ELEMENTWISE or not any(expanded):
         return None
     inputs = (x.inputs[0] if grown else x for x, grown in zip(node.inputs, expanded, strict=True))
-    return Tensor(apply(node.op, *inputs, location=node.location)).expand(node.shape)
+    return expand(Tensor(apply(node.op, *inputs, location=node.location)), node.shape)
 
 
 SIMPLIFICATIONS: list[Rewrite] = [drop_identity, merge_views, expand_last]

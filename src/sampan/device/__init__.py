@@ -66,4 +66,4 @@ def _never() -> bool:
 is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_ipu = _never
 is_compiled_with_rocm = is_compiled_with_xpu = _never
 
-publish(globals())
+publish(globals(), {"cuda": "sampan.device.cuda"})
