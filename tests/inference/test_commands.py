@@ -61,6 +61,11 @@ def test_inspect_lists_every_unsupported_operator_at_once(scorer, tmp_path):
     assert done.stdout.split("operators")[1].split() == ["odd_fft", "x", "2", "odd_nms", "x", "1"]
 
 
+def test_inspect_runs_no_loop_on_a_made_up_feed(conformance):
+    shown = sampan("inspect", conformance / "models" / "control_flow" / "pir").stdout
+    assert "Plan: give a feed" in shown
+
+
 @pytest.mark.parametrize(
     "write",
     [

@@ -7,8 +7,17 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from sampan.core.errors import DataError, DTypeError, IndexRangeError, ShapeError, UnsupportedError
+from sampan.core.errors import (
+    DataError,
+    DTypeError,
+    IndexRangeError,
+    SampanError,
+    ShapeError,
+    UnsupportedError,
+)
 from sampan.devices.cpu.program import kernel_address
+from sampan.formats.reading import read_model
+from sampan.formats.writing import write_model
 from sampan.inference import Config, PredictorPool, create_predictor
 
 
@@ -91,7 +100,7 @@ def test_memory_levels_off_over_5000_calls_of_varying_shape(scorer, predictor):
         ({"dense": np.ones((2, 3))}, DTypeError, "input dense must be float32, but is float64"),
         ({"dense": np.ones((2, 4), "float32")}, ShapeError, r"input dense must be \[-1, 3\]"),
         ({"dense": np.ones((5, 3), "float32")}, ShapeError, r"ids is \[2, 4\].*dense is \[5, 3\]"),
-        ({"ids": np.full((2, 4), 10)}, IndexRangeError, r"10.*ids"),
+        ({"ids": np.full((2, 4), 10)}, IndexRangeError, r"model\.pdmodel.*ids runs from 10"),
         ({"ids": np.full((2, 4), -1)}, IndexRangeError, r"-1.*ids"),
     ],
 )
@@ -146,3 +155,18 @@ def test_a_pool_hands_out_clones_and_narrower_dtypes_are_warned_of(scorer):
     np.testing.assert_allclose(predict(pool.retrieve(1), feed), scorer.expected(feed), atol=1e-5)
     with pytest.raises(DataError, match="has 2 predictors"):
         pool.retrieve(2)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda operators: operators.pop(), "gives fetch_name_0 no value"),
+        (lambda operators: operators[0].attributes.update(odd=1), "cannot be run with odd=1"),
+    ],
+)
+def test_a_program_that_fails_as_it_runs_is_named(scorer, tmp_path, damage, message):
+    model = read_model(scorer.prefix)
+    damage(model.program.block.operators)
+    write_model(model, tmp_path / "odd")
+    with pytest.raises(SampanError, match=rf"odd\.pdmodel: .*{message}"):
+        predict(create_predictor(Config(tmp_path / "odd")), scorer.feed(2, 2))

@@ -51,6 +51,8 @@ def inspect(
         raise Exit(1)
     print("Unsupported operators: none\n")
 
+    if not source and any(x.type.endswith("while") for x in program.block.walk()):
+        return print("Plan: give a feed with --input. On a made-up one, its loop may never end.")
     runner, failure = Runner(loaded), None
     for feed in [read_feed(source, runner)] if source else example_feeds(program):
         try:

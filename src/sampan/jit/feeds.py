@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from sampan.core.dtype import DType
-from sampan.core.errors import DataError, DTypeError, SampanError, ShapeError, suggest
+from sampan.core.errors import (
+    DataError,
+    DTypeError,
+    IndexRangeError,
+    SampanError,
+    ShapeError,
+    suggest,
+)
 from sampan.core.mode import mode
 from sampan.core.size import Shape
 from sampan.core.tensor import Tensor, shared_tensor, to_tensor
@@ -82,12 +89,17 @@ class Feeds:
 
     def explain(self, error: SampanError, feed: Mapping[str, Tensor]) -> SampanError:
         """A failure inside the program, with the inputs that led to it."""
-        given = ", ".join(
+        given = []
+        if isinstance(error, IndexRangeError) and not mode.capture:
+            arrays = {name: feed[name].numpy() for name in self._inputs}
+            indices = {name: x for name, x in arrays.items() if x.size and x.dtype.kind in "iu"}
+            given = [f"{name} runs from {x.min()} to {x.max()}" for name, x in indices.items()]
+        given = given or [
             f"{name} is {feed[name].shape}"
             + ("" if variable.shape is None else f" (declared {list(variable.shape)})")
             for name, variable in self._inputs.items()
-        )
-        return type(error)(f"{self._path}: {error} Of the inputs, {given}.")
+        ]
+        return type(error)(f"{self._path}: {error} Of the inputs, {', '.join(given)}.")
 
     def _refuse_unknown(self, feed: Mapping[str, Tensor]) -> None:
         for name in feed.keys() - self._keys.values():

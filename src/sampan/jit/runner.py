@@ -12,7 +12,13 @@ from contextlib import nullcontext
 from typing import Any
 
 from sampan.core.device import Array
-from sampan.core.errors import IndexRangeError, ShapeError, UnsupportedError
+from sampan.core.errors import (
+    IndexRangeError,
+    ModelError,
+    SampanError,
+    ShapeError,
+    UnsupportedError,
+)
 from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.tensor import Parameter, Tensor
 from sampan.formats import interpreter
@@ -73,6 +79,14 @@ class Runner:
                 stretch(values)
         except (IndexRangeError, ShapeError) as error:
             raise self.feeds.explain(error, feed) from None
+        except SampanError as error:
+            raise type(error)(f"{self.path}: {error}") from error.__cause__
+        for name in wanted:
+            if name not in values:
+                raise ModelError(
+                    f"{self.path}: inference gives {name} no value. Fetch another variable, or "
+                    "export the model again."
+                )
         return values
 
     def constant(self, name: str) -> Operator | None:

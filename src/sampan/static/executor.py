@@ -102,8 +102,6 @@ def _run_loaded(
 ) -> list[Fetched]:
     names = [program.var(x if isinstance(x, str) else x.name).name for x in wanted]
     values = runner(feed, names)
-    if absent := [name for name in names if name not in values]:
-        raise DataError(f"{runner.path}: inference gives {absent[0]} no value. Do not fetch it.")
     return [(values[name], values.get(offsets_key(name))) for name in names]
 
 
