@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 import sampan as paddle
-from sampan import jit, nn
+from sampan import jit, nn, static
 from sampan.nn import functional as F
 from sampan.static import InputSpec
 from tests.formats.exports import Case, Expected, flattened
@@ -76,6 +76,10 @@ def captured():
 
 
 MODELS = {each.__name__: each for each in (cnn, encoder, ranker, tagger, captured)} | {
+    "cond": lambda: (
+        Network(lambda x: static.nn.cond(x.mean() > 0, x.exp, lambda: -x)),
+        [STEPS],
+    ),
     "lstm": lambda: (nn.LSTM(4, 6), [STEPS]),
     "lstm_states": lambda: (
         Network(lambda lstm, x, h, c: lstm(x, (h, c)), nn.LSTM(4, 6, 2, "bidirect")),

@@ -52,6 +52,26 @@ def test_a_branch_on_a_value_is_refused(tmp_path):
         jit.save(lambda x: x if x.sum() > 0 else -x, tmp_path / "model", [InputSpec([2])])
 
 
+def test_a_cond_is_saved_with_both_branches_unless_one_edits(tmp_path):
+    def signed(x):
+        return static.nn.cond(x.sum() > 0, lambda: [x.sqrt(), x], lambda: [-x, x * 2])
+
+    def editing(x):
+        y = x + 1
+        return static.nn.cond(x.sum() > 0, lambda: y.scale_(2), lambda: y)
+
+    loaded = through_file(signed, [InputSpec([None])], tmp_path)
+    assert [x.tolist() for x in loaded([4.0, 9.0])] == [[2, 3], [4, 9]]
+    assert [x.tolist() for x in loaded([-4.0])] == [[4], [-8]]
+    with pytest.raises(UnsupportedError, match="edit no other tensor"):
+        jit.save(editing, tmp_path / "model", [InputSpec([None])])
+
+
+def test_an_image_smaller_than_a_window_is_not_taken_for_a_branch(tmp_path):
+    loaded = through_file(nn.MaxPool2D(2), [InputSpec([None, 1, None, None])], tmp_path)
+    assert loaded(paddle.arange(6.0).reshape([1, 1, 2, 3])).flatten().tolist() == [4]
+
+
 def test_without_specs_the_latest_call_gives_them(tmp_path):
     function = jit.to_static(lambda x, factor: x * factor)
     with pytest.raises(DataError, match="needs an input_spec"):
@@ -146,6 +166,8 @@ def test_a_built_program_neither_trains_nor_saves_a_loop(program, tmp_path):
     y, _ = gru(x)
     with pytest.raises(UnsupportedError, match="axis 1 of x as a Python number"):
         static.save_inference_model(tmp_path / "model", [x], [y], static.Executor())
+    with pytest.raises(UnsupportedError, match="has none until it runs"):
+        bool(y.sum())
     for parameters in (None, gru.parameters()):
         with pytest.raises(UnsupportedError, match="for inference only"):
             paddle.optimizer.SGD(0.1, parameters).minimize(y.mean())

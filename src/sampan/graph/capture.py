@@ -117,6 +117,11 @@ class Capture:
         self._latest[base] = None
         self._latest[node] = new
 
+    def edits_before(self, node: Node) -> dict[Node, Node | None]:
+        """What has been set in place, of the state and of the tensors that are older than this."""
+        older = {x: new for x, new in self._latest.items() if x.serial < node.serial}
+        return {**older, **self.updates}
+
     def gradient_of(self, tensor: Tensor) -> Tensor | None:
         if tensor.source in self.literals:
             raise CannotCapture(f"{caller_location()} trains a tensor that the function made")

@@ -5,6 +5,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_location
@@ -143,6 +144,10 @@ def to_static(
 def not_to_static(func: Callable[..., Any] | None = None) -> Any:
     """Paddle would leave this function's source as it is. Here no source is ever rewritten."""
     return not_to_static if func is None else func
+
+
+def ignore_module(modules: Sequence[ModuleType]) -> None:
+    """As `not_to_static`, for whole modules."""
 
 
 def enable_to_static(enable_to_static_bool: bool) -> None:

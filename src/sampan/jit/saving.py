@@ -26,6 +26,7 @@ from sampan.jit.loading import TranslatedLayer
 from sampan.jit.trace import is_tensor
 from sampan.jit.trees import Tree, flatten, unflatten
 from sampan.nn.layer import Layer
+from sampan.ops.windows import Sliding
 
 # Tried in turn: short enough for a table of positions, or large enough for a deep stack of strides.
 EXAMPLE_SIZES = (64, 8, 256, 2)
@@ -101,7 +102,8 @@ def save_function(
         attempt = _best_attempt(function, specs, inputs, path)
     except CannotCapture as reason:
         raise UnsupportedError(
-            f"{path}: the model cannot be saved as a graph: {reason}. Use `where` for a branch."
+            f"{path}: the model cannot be saved as a graph: {reason}. "
+            "For a branch, use `where` or `static.nn.cond`."
         ) from None
     save_graph(attempt.graph, attempt.capture, inputs, path, keys)
 
@@ -234,6 +236,8 @@ class _Attempt:
             ops = self.ops_at(size)
             if ops is not None and self.capture.scope.admits(self.graph.values(self.shapes(size))):
                 continue
+            if any(isinstance(op, Sliding) and min(op.extent) < 1 for op in ops or ()):
+                continue  # An image smaller than a window, for which pooling has its own rule.
             try:
                 other = _Attempt(function, self.specs, size, self.decided)
             except (SampanError, AssertionError, IndexError, ValueError):

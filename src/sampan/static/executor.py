@@ -42,6 +42,10 @@ def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
     return [CPUPlace()] * (device_count or 1)
 
 
+class BuildStrategy:
+    """What is set on it steers Paddle's own passes, and changes no result."""
+
+
 def CompiledProgram(program_or_graph: Program, build_strategy: object = None) -> Program:
     """Every program is compiled."""
     return program_or_graph

@@ -5,13 +5,17 @@ from typing import Any
 
 from sampan.core.dtype import DTypeName
 from sampan.core.errors import DataError, UnsupportedError, caller_location
+from sampan.core.mode import CannotCapture, mode
 from sampan.core.public import publish
 from sampan.core.size import product
 from sampan.core.tensor import Name, Tensor
+from sampan.graph.capture import Capture
+from sampan.jit.trace import is_tensor
+from sampan.jit.trees import flatten, unflatten
 from sampan.nn import Embedding, Linear, functional
 from sampan.nn.initializer import Constant
 from sampan.nn.parameters import Attribute, Optional, create_parameter
-from sampan.ops import ranking, sequences
+from sampan.ops import ranking, sequences, where
 from sampan.static.programs import building
 
 __all__ = ["cond", "continuous_value_model", "data_norm", "embedding", "fc", "sequence_pool"]
@@ -97,8 +101,31 @@ def cond(
     name: Name = None,
     return_names: Sequence[str] | None = None,
 ) -> Any:
-    chosen = true_fn if pred else false_fn
+    """A static program or a saved model runs both branches, and picks between their results."""
+    try:
+        chosen = true_fn if pred else false_fn
+    except CannotCapture:
+        capture = mode.capture
+        if capture and (capture.is_lasting or capture.is_for_file) and true_fn and false_fn:
+            return _either(capture, pred, [true_fn, false_fn])
+        raise
     return chosen() if chosen else None
+
+
+def _either(capture: Capture, pred: Tensor, branches: Sequence[Callable[[], Any]]) -> Any:
+    holds = pred.reshape([1]).astype("bool").reshape([])
+    start = capture.node_of(holds)
+    edits = capture.edits_before(start)
+    results: list[list[Tensor]] = [[], []]
+    first, second = (flatten(f(), is_tensor, xs) for f, xs in zip(branches, results, strict=True))
+    pairs = list(zip(*results, strict=False))
+    is_alike = first == second and all(x.spec == y.spec for x, y in pairs)
+    if not is_alike or capture.edits_before(start) != edits:
+        raise UnsupportedError(
+            f"{caller_location()}: a graph runs both of cond's branches, so they must return the "
+            "same shapes and dtypes and edit no other tensor. Move the rest out of them."
+        )
+    return unflatten(first, (where(holds, x, y) for x, y in pairs))
 
 
 def while_loop(

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from sampan.core.autograd import Tensors, Upstream, grad
 from sampan.core.device import Array
-from sampan.core.dtype import DTypeName, as_dtype, default_dtype, int64
+from sampan.core.dtype import DTypeName, HostArray, as_dtype, default_dtype, int64
 from sampan.core.errors import DataError, UnsupportedError, caller_location, suggest
-from sampan.core.mode import changed, mode
+from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.place import Place, device_at
 from sampan.core.public import lacking
 from sampan.core.size import identical
@@ -30,6 +30,10 @@ Variable = Tensor
 EXAMPLE_SIZE = 64  # What a size that varies is taken to be while a program is built.
 
 
+class NoValueYet(CannotCapture, UnsupportedError):
+    """To an op that can do without the value it is a hint, and to the user an error."""
+
+
 class Building(Capture):
     is_lasting = True
 
@@ -39,6 +43,15 @@ class Building(Capture):
         self.offsets: dict[str, Tensor] = {}
         self.varying: dict[str, list[int]] = {}  # Each input's axes that were declared so.
         self.tested: dict[Node, Node] = {}  # What stands for each node that only training runs.
+
+    def known_elements(self, tensor: Tensor) -> HostArray:
+        try:
+            return super().known_elements(tensor)
+        except CannotCapture as reason:
+            raise NoValueYet(
+                f"{reason}, and a static program has none until it runs. Fetch it with "
+                "Executor.run, or leave out enable_static()."
+            ) from None
 
     def record_phases(self, compute: Callable[[], Tensor], tested: Tensor) -> Tensor:
         before, result = dict(self.updates), compute()
