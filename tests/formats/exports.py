@@ -21,12 +21,15 @@ from sampan.ops.creation import Uniform
 from sampan.ops.elementwise import Cast
 from sampan.ops.samples import Draw
 from sampan.static import InputSpec
+from tests.formats.calls import CALLS, RANDOM
 from tests.formats.networks import MODELS, ready
 
 import_all("sampan.ops")
 
 TOLERANCE = {"bfloat16": 1.6e-2, "float16": 2e-3, "float32": 2e-5, "float64": 1e-10}
 PRIMITIVES = [each for each in OPS if each in RULES and each is not Uniform]
+# The size of bincount's result is a value, which a graph cannot hold.
+FUNCTIONS = [key for key, x in CALLS.items() if x.name not in (*RANDOM, "bincount")]
 
 
 class Expected(NamedTuple):
@@ -111,6 +114,12 @@ def save_function(function, feeds, prefix):
         for each in eager
     ]
     return Case(feeds, expected)
+
+
+def save_call(name, prefix):
+    call = CALLS[name]
+    feed = [*(x.numpy() for x in call.tensors), np.zeros(1, np.float32)]  # It needs an input.
+    return save_function(lambda *inputs: call(*inputs[:-1]), [feed], prefix)
 
 
 def run_here(prefix, feeds):

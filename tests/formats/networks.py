@@ -242,6 +242,28 @@ def extremes(draw):
 
 
 @model
+def many_axes(draw):
+    """Paddle's predictor takes no tensor with more than six."""
+
+    def forward(x):
+        cut = x.reshape([0, 0, 2, 1, 3, 2, 2, 2]).transpose([1, 4, 0, 7, 3, 2, 6, 5])[:, ::-2, 1:]
+        joined = sampan.concat([cut, cut.tanh() * cut.max([0, 5], keepdim=True)], 3)
+        chosen = sampan.gather(joined, sampan.to_tensor([3, 0, 0]), 3)
+        return sampan.where(chosen > 0, chosen, 0.5).sum([1, 6]).flatten(2)
+
+    return forward, lambda batch, length: [draw(batch + 1, length, 48)]
+
+
+@model
+def warp(draw):
+    def forward(x, theta):
+        grid = F.affine_grid(theta, x.shape, align_corners=False)
+        return F.grid_sample(x, grid), F.grid_sample(x, grid, "nearest", "reflection", False)
+
+    return forward, lambda batch, side: [draw(batch, 2, side, side + 2), draw(batch, 2, 3)]
+
+
+@model
 def constant(draw):
     weight = sampan.to_tensor(draw(2, 3))
     return lambda x: weight.sum(0), lambda batch, _: [draw(batch, 2)]

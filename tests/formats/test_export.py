@@ -16,12 +16,14 @@ from sampan.formats.export.lowering import RULES
 from sampan.formats.reading import read_model
 from sampan.graph.ir import Graph, Input, Node, apply
 from sampan.jit import trace
-from sampan.ops.sequences import SequenceReduce
+from sampan.ops.windows import Enlarge
 from sampan.static import InputSpec
 from tests.formats.exports import (
+    FUNCTIONS,
     PRIMITIVES,
     build,
     run_here,
+    save_call,
     save_model,
     save_narrow_model,
     save_samples,
@@ -31,15 +33,19 @@ from tests.formats.networks import MODELS
 
 def test_every_primitive_that_a_model_can_hold_has_a_rule():
     lacking = {each.name for each in OPS if each not in RULES and not each.is_final}
-    assert lacking == {
-        "extent",  # The lowering spells sizes itself.
-        "sequence_reduce",  # Paddle's takes offsets only as part of a ragged input.
-    }
+    assert lacking == {"extent"}  # The lowering spells sizes itself.
 
 
 @pytest.mark.parametrize("declaration", PRIMITIVES, ids=lambda each: each.name)
 def test_primitive(declaration, tmp_path):
     case = save_samples(declaration, tmp_path / "m")
+    case.check(run_here(tmp_path / "m", case.feeds))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_function(name, tmp_path):
+    case = save_call(name, tmp_path / "m")
     case.check(run_here(tmp_path / "m", case.feeds))
 
 
@@ -119,10 +125,10 @@ def test_weights_of_one_name_are_kept_apart():
 
 
 def test_what_cannot_be_written_is_named():
-    rows, offsets, wide = nodes = inputs(sampan.float32, sampan.int64, sampan.core.dtype.uint64)
-    pooled = apply(SequenceReduce(), rows, offsets, location="net.py:7")
-    with pytest.raises(UnsupportedError, match=r"net.py:7: sequence_reduce cannot be written"):
-        export(Graph(nodes[:2], [pooled]), ["a", "b"], None, {})
+    rows, wide = inputs(sampan.float32, sampan.core.dtype.uint64)
+    enlarged = apply(Enlarge((2,)), rows, location="net.py:7")
+    with pytest.raises(UnsupportedError, match=r"net.py:7: enlarge cannot be written"):
+        export(Graph([rows], [enlarged]), ["a"], None, {})
     with pytest.raises(DTypeError, match=r"cannot hold .*uint64"):
         export(Graph([wide], [wide]), ["a"], None, {})
     with pytest.raises(DataError, match="the name 'a' is taken"):

@@ -5,6 +5,8 @@ import resource
 import signal
 from pathlib import Path
 
+BATCH = 16  # Tasks to a process. Each of Paddle's runs leaks threads, and with no more it hangs.
+
 
 def run_confined(task, count, seconds, memory):
     """Calls `task(0)` to `task(count - 1)` in children, and yields each number that ends one.
@@ -20,9 +22,9 @@ def run_confined(task, count, seconds, memory):
         resource.setrlimit(resource.RLIMIT_AS, (held + memory, held + memory))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.signal(signal.SIGALRM, signal.SIG_DFL)  # This ends even a loop in native code.
-        while current.value < count:
+        for number in range(current.value, count)[:BATCH]:
             signal.alarm(seconds)
-            task(current.value)
+            task(number)
             current.value += 1
 
     while (first := current.value) < count:

@@ -3,12 +3,14 @@
 NAME.feeds is a pickled list of lists of arrays. NAME.LOADER gets their outputs, or the error.
 """
 
+import itertools
 import pickle
 import sys
 import traceback
 from pathlib import Path
 
 import paddle
+from confinement import run_confined
 
 
 def predictor(prefix, feeds):
@@ -40,14 +42,21 @@ def jit(prefix, feeds):
         yield [x.numpy() for x in (results if isinstance(results, list | tuple) else [results])]
 
 
+def run(loader, path):
+    feeds = pickle.loads(path.read_bytes())
+    try:
+        results = list(globals()[loader](path.with_suffix(""), feeds))
+    except MemoryError:
+        raise  # Earlier models may have leaked it.
+    except Exception:
+        results = traceback.format_exc()
+    path.with_suffix(f".{loader}").write_bytes(pickle.dumps(results))
+
+
 if __name__ == "__main__":
     folder, *loaders = sys.argv[1:]
-    for loader in loaders:
-        for path in sorted(Path(folder).glob("*.feeds")):
-            print(loader, path.stem, flush=True)  # Names the model, should Paddle crash.
-            feeds = pickle.loads(path.read_bytes())
-            try:
-                results = list(globals()[loader](path.with_suffix(""), feeds))
-            except Exception:
-                results = traceback.format_exc()
-            path.with_suffix(f".{loader}").write_bytes(pickle.dumps(results))
+    runs = list(itertools.product(loaders, sorted(Path(folder).glob("*.feeds"))))
+    for number in run_confined(lambda n: run(*runs[n]), len(runs), seconds=60, memory=3 << 30):
+        loader, path = runs[number]
+        failure = "Paddle crashed, or ran out of time or memory"
+        path.with_suffix(f".{loader}").write_bytes(pickle.dumps(failure))

@@ -11,7 +11,14 @@ import numpy as np
 import pytest
 
 import sampan
-from tests.formats.exports import PRIMITIVES, save_model, save_narrow_model, save_samples
+from tests.formats.exports import (
+    FUNCTIONS,
+    PRIMITIVES,
+    save_call,
+    save_model,
+    save_narrow_model,
+    save_samples,
+)
 from tests.formats.networks import MODELS
 
 pytestmark = pytest.mark.interop
@@ -19,6 +26,7 @@ pytestmark = pytest.mark.interop
 LOADERS = ("predictor", "static", "jit")
 SAVERS = {
     **{each.name: partial(save_samples, each) for each in PRIMITIVES},
+    **{name: partial(save_call, name) for name in FUNCTIONS},
     **{
         f"{name}-{dtype}": partial(save_model, name, dtype)
         for name in MODELS
@@ -34,7 +42,10 @@ def run_in_paddle(python, folder, cases):
     script = Path(__file__).with_name("run_models.py")
     # Only its predictor reads a ProgramDesc while Paddle 3's new IR is switched on.
     for loaders, new_ir in ((LOADERS[:1], "1"), (LOADERS[1:], "0")):
-        settings = os.environ | {"FLAGS_enable_pir_api": new_ir}
+        settings = os.environ | {
+            "FLAGS_enable_pir_api": new_ir,
+            "FLAGS_new_executor_serial_run": "1",
+        }
         command = [python, script, folder, *loaders]
         done = subprocess.run(command, env=settings, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-200:] + done.stderr[-3000:]

@@ -8,6 +8,7 @@ from sampan.formats.export import (  # noqa: F401
     ordering,
     recurrent,
     reductions,
+    sequences,
     sources,
 )
 from sampan.formats.export.assembly import export

@@ -115,7 +115,9 @@ def sizes(attribute: str, slot: str, dims: Sequence[Dim]) -> dict[str, Any]:
 def converted(x: Tensor, dtype: DType) -> Tensor:
     if x.dtype is dtype:
         return x
-    return call("cast", x.spec._replace(dtype=dtype), X=x, in_dtype=x.dtype, out_dtype=dtype)
+    # Paddle 2's `jit.load` reads `use_mkldnn` without asking whether it is there.
+    settings = {"in_dtype": x.dtype, "out_dtype": dtype, "use_mkldnn": False}
+    return call("cast", x.spec._replace(dtype=dtype), X=x, **settings)
 
 
 def copied(x: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sampan.core.dtype import EVERY, INTEGERS, boolean, float32
+from sampan.core.dtype import EVERY, INTEGERS, boolean, float32, int32
 from sampan.core.op import Op
 from sampan.core.size import same_shape
 from sampan.core.spec import Spec
@@ -136,6 +136,8 @@ def cast(op: Cast, result: Spec, x: Tensor) -> Tensor:
 @rule(Where, dtypes=(*COMPUTED, boolean))
 def where(op: Where, result: Spec, *inputs: Tensor) -> Tensor:
     condition, x, y = (each.expand(result.shape) for each in inputs)
+    if result.dtype is boolean:  # Paddle 2 has no kernel for these.
+        return where(op, result._replace(dtype=int32), condition, x.astype(int32), y.astype(int32))
     return call("where", result, Condition=condition, X=x, Y=y)
 
 

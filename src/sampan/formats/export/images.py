@@ -17,8 +17,10 @@ from sampan.formats.export.lowering import pattern, rule
 from sampan.formats.export.movement import padded
 from sampan.graph.ir import Node
 from sampan.ops.creation import Arange
+from sampan.ops.elementwise import Where
 from sampan.ops.filters import Convolve, DepthwiseConvolve
 from sampan.ops.indexing import Gather, ScatterAdd
+from sampan.ops.logic import Equal
 from sampan.ops.reductions import Max, Sum
 from sampan.ops.slicing import Slice
 from sampan.ops.views import Reshape, Transpose
@@ -152,6 +154,9 @@ class Pool(Op):
 @pattern
 def pooling(node: Node) -> Node | None:
     match node:
+        # Where a gradient may be taken, max pooling first blanks all but each patch's winner.
+        case Node(Max(), [Node(Where(), [Node(Equal(), [Node(Patches()), _]), patches, _])]):
+            return pooling(Node(node.op, (patches,), node.spec, node.location))
         case Node(Max(axes) | Sum(axes), [Node(Patches(window) as op, [x])]):
             largest, taps = isinstance(node.op, Max), range(window.rank + 1, 2 * window.rank + 1)
             is_plain = x.spec.dtype.is_float and axes == (*taps,) and max(window.dilations) == 1

@@ -22,6 +22,7 @@ from sampan.core.size import Dim, Size, Symbol, identical
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import Call, Further, call, converted
+from sampan.formats.export.many_axes import with_few_axes
 from sampan.graph.capture import Builder
 from sampan.graph.ir import Graph, Node, ancestors
 from sampan.ops.creation import Extent, Full
@@ -111,6 +112,8 @@ class Lowering(Builder):
             return self.node_of(self._size(op.size).astype(op.dtype).reshape([]))
         if any(identical(dim, 0) for dim in spec.shape):  # Many of Paddle's kernels refuse these.
             op, inputs = Full(spec.shape, spec.dtype, 0), []
+        if (reshaped := with_few_axes(op, spec.shape, inputs)) is not None:
+            return self.node_of(reshaped)
         if type(op) not in RULES:
             raise UnsupportedError(
                 f"{self.location}: {op.name} cannot be written with Paddle's operators. "
