@@ -144,4 +144,4 @@ class _Call(Link):
                 yield target, part.astype(x.dtype).clone()  # The context may still hold it.
 
 
-publish(globals())
+publish(globals(), dict.fromkeys(["hessian", "jacobian"], "sampan.ops.derivatives"))

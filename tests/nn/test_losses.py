@@ -83,6 +83,16 @@ def test_an_impossible_class_that_is_not_the_label_adds_nothing():
         assert loss.item() == pytest.approx(np.log(2))
 
 
+@pytest.mark.parametrize("eager", ["", "compiled"])
+@pytest.mark.parametrize("pos_weight", [None, paddle.ones([1])])
+def test_an_infinite_logit_gives_the_limit(eager, pos_weight, monkeypatch):
+    monkeypatch.setenv("SAMPAN_EAGER", eager)
+    logit = paddle.to_tensor([np.inf, -np.inf, np.inf, -np.inf, np.nan, np.nan])
+    label = paddle.to_tensor([1.0, 0, 0, 1, 0, 1])
+    loss = F.binary_cross_entropy_with_logits(logit, label, None, "none", pos_weight)
+    np.testing.assert_allclose(loss.numpy(), [0, 0, np.inf, np.inf, np.nan, np.nan], atol=1e-37)
+
+
 def test_a_distance_of_zero_has_a_finite_gradient():
     x = paddle.ones([2, 3])
     x.stop_gradient = False

@@ -11,4 +11,14 @@ from sampan.amp.decoration import decorate
 from sampan.amp.scaler import GradScaler
 from sampan.core.public import publish
 
+__all__ = [
+    "GradScaler",
+    "auto_cast",
+    "decorate",
+    "get_autocast_dtype",
+    "is_autocast_enabled",
+    "is_bfloat16_supported",
+    "is_float16_supported",
+]
+
 publish(globals())

@@ -24,4 +24,25 @@ from sampan.io.samplers import (
 )
 from sampan.io.workers import get_worker_info
 
+__all__ = [
+    "BatchSampler",
+    "ChainDataset",
+    "ComposeDataset",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "DistributedBatchSampler",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequenceSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "default_collate_fn",
+    "get_worker_info",
+    "random_split",
+]
+
 publish(globals())

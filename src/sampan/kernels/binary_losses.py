@@ -3,7 +3,7 @@
 from sampan.kernels import functions
 from sampan.kernels.loops import require
 from sampan.kernels.registry import kernel
-from sampan.kernels.values import Value, at_least
+from sampan.kernels.values import Value, at_least, select
 from sampan.ops.binary_losses import (
     LEAST_LOG,
     LEAST_SPREAD,
@@ -15,8 +15,9 @@ from sampan.ops.binary_losses import (
 
 @kernel(LogitLoss)
 def logit_loss(op: LogitLoss, logit: Value, label: Value) -> Value:
+    share = select(logit > 0, 1 - label, -label)  # Where it is 0, an infinite logit adds nothing.
     # exp(logit) overflows float32 near 88.7; exp(-|logit|) never exceeds 1.
-    return at_least(logit, 0) - logit * label + functions.log1p(functions.decay(-abs(logit)))
+    return select(share == 0, 0, logit * share) + functions.log1p(functions.decay(-abs(logit)))
 
 
 @kernel(BinaryCrossEntropy)

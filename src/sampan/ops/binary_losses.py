@@ -29,7 +29,8 @@ class LogitLoss(Binary):
     retains_inputs = True
 
     def reference(self, logit: HostArray, label: HostArray) -> HostArray:
-        return np.logaddexp(0, logit) - logit * label
+        share: HostArray = (logit > 0) - label  # Where it is 0, an infinite logit adds nothing.
+        return np.where(share == 0, 0, logit * share) + np.log1p(np.exp(-np.abs(logit)))
 
     def gradient(self, grad: Tensor, result: Tensor, logit: Tensor, label: Tensor) -> Gradients:
         by_logit = cast(widen(grad) * (sigmoid(widen(logit)) - widen(label)), logit.dtype)
@@ -106,11 +107,18 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """The cross entropy of sigmoid(logit). `pos_weight` multiplies the positive label's term."""
     x, label = _pair("logits", logit, label, rounds_later=True)
-    loss = LogitLoss()(x, label)
-    if pos_weight is not None:
+    if pos_weight is None:
+        loss = LogitLoss()(x, label)
+    else:
         positive = LogitLoss()(-x, scalar(0, x.dtype))
-        loss = loss + (cast(pos_weight, x.dtype) - 1) * label * positive
+        loss = _times(1 - label, LogitLoss()(x, scalar(0, x.dtype)))
+        loss = loss + _times(cast(pos_weight, x.dtype) * label, positive)
     return _finished(loss, weight, reduction, logit.dtype)
+
+
+def _times(share: Tensor, loss: Tensor) -> Tensor:
+    """No share of an infinite loss is none."""
+    return share * where((share == 0) & loss.isinf(), 0, loss)
 
 
 def _pair(what: str, x: Tensor, label: Tensor, rounds_later: bool) -> tuple[Tensor, Tensor]:

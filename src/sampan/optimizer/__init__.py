@@ -8,4 +8,22 @@ from sampan.optimizer.lbfgs import LBFGS
 from sampan.optimizer.optimizer import Optimizer
 from sampan.optimizer.whole_data import ASGD, Rprop
 
+__all__ = [
+    "ASGD",
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Lamb",
+    "Momentum",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSProp",
+    "Rprop",
+]
+
 publish(globals(), {"lr": "sampan.optimizer.lr"})

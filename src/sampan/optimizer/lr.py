@@ -3,7 +3,7 @@
 from sampan.core.public import publish
 from sampan.optimizer.cycles import *
 from sampan.optimizer.decays import *
-from sampan.optimizer.plateau import ReduceOnPlateau
-from sampan.optimizer.scheduler import LRScheduler
+from sampan.optimizer.plateau import ReduceOnPlateau as ReduceOnPlateau
+from sampan.optimizer.scheduler import LRScheduler as LRScheduler
 
 publish(globals())
