@@ -69,6 +69,7 @@ def test_one_thread_may_feed_and_read_while_another_runs(scorer, predictor):
             np.testing.assert_allclose(result(predictor), scorer.expected(feed), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_memory_levels_off_over_5000_calls_of_varying_shape(scorer, predictor):
     def calls(numbers):
         for number in numbers:

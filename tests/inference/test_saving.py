@@ -36,6 +36,14 @@ def test_a_short_table_of_positions_serves_every_length_within_it(tmp_path):
         assert loaded(paddle.zeros([2, length])).tolist() == [list(range(length))] * 2
 
 
+@pytest.mark.parametrize("shape", [[3, 1, 4, 4], [2, 1, 4, 5]])
+def test_sizes_that_were_saved_as_numbers_are_required(tmp_path, shape):
+    loaded = through_file(lambda x: x.mean(), [InputSpec([2, 1, 4, 4])], tmp_path)
+    assert loaded(paddle.ones([2, 1, 4, 4])).item() == 1
+    with pytest.raises(ShapeError, match=r"input x must be \[2, 1, 4, 4\]"):
+        loaded(paddle.ones(shape))
+
+
 def test_a_loop_over_a_varying_size_is_refused(tmp_path):
     with pytest.raises(UnsupportedError, match="axis 0 of x as a Python number"):
         jit.save(lambda x: sum(row for row in x), tmp_path / "model", [InputSpec([None, 2])])

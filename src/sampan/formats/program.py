@@ -73,6 +73,7 @@ class Program:
     inputs: list[str]
     outputs: dict[str, str]  # Each output's public name, and the variable that it is.
     parameters: list[str]  # In the order of the weights file.
+    has_exact_sizes: bool = False  # Whether the inputs' declared sizes are built into operators.
 
 
 @dataclass

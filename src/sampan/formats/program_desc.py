@@ -13,6 +13,7 @@ from sampan.formats.program import DENSE_TENSOR, Block, Operator, Program, Refer
 
 _FEED, _FETCH, _TENSOR_ARRAY, _READER, _RAW = 9, 10, 13, 15, 17
 _VERSION = 2_006_002  # The release whose operators and attributes are written.
+_EXACT = "/exact_sizes/"  # A feed operator's `op_namescope`, which Paddle takes as a mere label.
 _STATISTICS = {
     "batch_norm": ("Mean", "Variance"),
     "sync_batch_norm": ("Mean", "Variance"),
@@ -56,13 +57,14 @@ class _Reader:
         inputs, outputs = self._ends(block, "feed"), dict[str, str]()
         for column, name in enumerate(self._ends(block, "fetch")):
             outputs[f"{name}.{column}" if name in outputs else name] = name
+        is_exact = any(x.attributes.get("op_namescope") == _EXACT for x in block.operators)
         block.operators = [x for x in block.operators if x.type not in ("feed", "fetch")]
         for operator in block.walk():
             for slot in _STATISTICS.get(operator.type, ()):
                 for name in self._variables.keys() & operator.inputs.get(slot, ()):
                     self._variables[name].trainable = False
         parameters = [name for name, variable in self._variables.items() if variable.persistable]
-        return Program(block, self._variables, inputs, outputs, sorted(parameters))
+        return Program(block, self._variables, inputs, outputs, sorted(parameters), is_exact)
 
     def _ends(self, block: Block, kind: str) -> list[str]:
         """The variables fed or fetched, in order."""
@@ -170,8 +172,9 @@ def serialise_program(program: Program) -> bytes:
             _write_operator(written.ops.add(), operator, nested)
         return index
 
+    label = {"op_namescope": _EXACT} if program.has_exact_sizes else {}
     feeds = [
-        Operator("feed", {"X": ["feed"]}, {"Out": [name]}, {"col": column})
+        Operator("feed", {"X": ["feed"]}, {"Out": [name]}, {"col": column, **label})
         for column, name in enumerate(program.inputs)
     ]
     fetches = [

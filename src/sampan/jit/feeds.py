@@ -40,7 +40,7 @@ def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
 
 class Feeds:
     def __init__(self, program: Program, path: Path) -> None:
-        self._path = path
+        self._path, self._is_exact = path, program.has_exact_sizes
         self._inputs = {name: program.variables[name] for name in program.inputs}
         self._keys = {name: offsets_key(name) for name in program.inputs}
         self._accepted: dict[str, tuple[int, Shape, DType]] = {}
@@ -111,19 +111,23 @@ class Feeds:
                 f"{self._path}: the input {variable.name} must be {variable.dtype}, but is "
                 f"{x.dtype}. Cast it with `astype`."
             )
-        if variable.shape is not None and not _fits(x, variable.shape):
+        if variable.shape is not None and not _fits(x, variable.shape, self._is_exact):
             raise ShapeError(
                 f"{self._path}: the input {variable.name} must be {list(variable.shape)}, where -1 "
-                f"is any size, but is {x.shape}. Reshape it."
+                f"is any size, but is {x.shape}. Reshape it, or export the model with None for "
+                "each size that varies."
             )
-        if not mode.capture and variable.shape != ():  # Any other takes any number of rows.
+        takes_any_rows = variable.shape is None or variable.shape[:1] == (-1,)
+        if not mode.capture and takes_any_rows:
             self._accepted[variable.name] = x.ndim, x.spec.shape[1:], x.dtype
 
 
-def _fits(x: Tensor, declared: tuple[int, ...]) -> bool:
+def _fits(x: Tensor, declared: tuple[int, ...], is_exact: bool) -> bool:
     """Published models often declare one batch and image size, and are run with any."""
     if len(declared) != x.ndim:
         return {declared, x.spec.shape} == {(), (1,)}  # Paddle once had no 0-d tensors.
+    if is_exact:
+        return all(wanted in (-1, size) for wanted, size in zip(declared, x.shape, strict=True))
     fixed = range(1, 2 if x.ndim >= 4 else x.ndim)
     return all(declared[axis] in (-1, x.shape[axis]) for axis in fixed) or (
         x.ndim >= 4 and declared[-1] == x.shape[-1] <= 4  # Channels last.

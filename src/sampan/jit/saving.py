@@ -127,6 +127,7 @@ def save_graph(
     graph = Graph([*graph.inputs[: len(inputs)], *weights], graph.outputs)
     with plainly():
         model = export(graph, inputs, None, weights)
+    model.program.has_exact_sizes = True
     for parameter in capture.weights.values():
         if not parameter.trainable and parameter.name in model.weights:
             model.program.variables[parameter.name].trainable = False
