@@ -9,11 +9,13 @@ import sampan.core.tensor
 import sampan.ops.activations
 import sampan.ops.arithmetic
 import sampan.ops.bitwise
+import sampan.ops.bounds
 import sampan.ops.contraction
 import sampan.ops.conversions
 import sampan.ops.creation
 import sampan.ops.elementwise
 import sampan.ops.exponentials
+import sampan.ops.extreme_places
 import sampan.ops.grids
 import sampan.ops.in_place
 import sampan.ops.indexing
@@ -98,8 +100,8 @@ class TensorMethods:
     amax = sampan.ops.reductions.max
     amin = sampan.ops.reductions.min
     any = sampan.ops.reductions.any
-    argmax = sampan.ops.reductions.argmax
-    argmin = sampan.ops.reductions.argmin
+    argmax = sampan.ops.extreme_places.argmax
+    argmin = sampan.ops.extreme_places.argmin
     argsort = sampan.ops.sorting.argsort
     argwhere = sampan.ops.selecting.argwhere
     asin = sampan.ops.trigonometry.asin
@@ -148,12 +150,12 @@ class TensorMethods:
     ceil_ = sampan.ops.rounding.ceil
     def char(self) -> sampan.core.tensor.Tensor: ...
     chunk = sampan.ops.slicing.chunk
-    clamp = sampan.ops.arithmetic.clip
-    clamp_ = sampan.ops.arithmetic.clip
+    clamp = sampan.ops.bounds.clip
+    clamp_ = sampan.ops.bounds.clip
     clear_grad = sampan.ops.in_place.clear_gradient
     clear_gradient = sampan.ops.in_place.clear_gradient
-    clip = sampan.ops.arithmetic.clip
-    clip_ = sampan.ops.arithmetic.clip
+    clip = sampan.ops.bounds.clip
+    clip_ = sampan.ops.bounds.clip
     clone = sampan.ops.elementwise.clone
     conj = sampan.ops.inspection.real
     contiguous = sampan.ops.inspection.contiguous
@@ -226,8 +228,8 @@ class TensorMethods:
     floor_divide_ = sampan.ops.arithmetic.floor_divide
     floor_mod = sampan.ops.rounding.remainder
     floor_mod_ = sampan.ops.rounding.remainder
-    fmax = sampan.ops.arithmetic.fmax
-    fmin = sampan.ops.arithmetic.fmin
+    fmax = sampan.ops.bounds.fmax
+    fmin = sampan.ops.bounds.fmin
     frac = sampan.ops.rounding.frac
     frac_ = sampan.ops.rounding.frac
     full_like = sampan.ops.creation.full_like
@@ -318,11 +320,11 @@ class TensorMethods:
     matmul = sampan.ops.products.matmul
     matrix_transpose = sampan.ops.reshaping.matrix_transpose
     max = sampan.ops.reductions.max
-    maximum = sampan.ops.arithmetic.maximum
+    maximum = sampan.ops.bounds.maximum
     mean = sampan.ops.reductions.mean
     median = sampan.ops.quantiles.median
     min = sampan.ops.reductions.min
-    minimum = sampan.ops.arithmetic.minimum
+    minimum = sampan.ops.bounds.minimum
     mm = sampan.ops.vector_products.mm
     mod = sampan.ops.rounding.remainder
     mod_ = sampan.ops.rounding.remainder

@@ -11,6 +11,7 @@ from sampan.ops import (
     activations,
     arithmetic,
     bitwise,
+    bounds,
     checks,
     elementwise,
     exponentials,
@@ -25,8 +26,8 @@ for _declaration, _function in {
     arithmetic.Subtract: Value.__sub__,
     arithmetic.Multiply: Value.__mul__,
     arithmetic.Divide: Value.__truediv__,
-    arithmetic.Maximum: values.maximum,
-    arithmetic.Minimum: values.minimum,
+    bounds.Maximum: values.maximum,
+    bounds.Minimum: values.minimum,
     arithmetic.Abs: abs,
     arithmetic.Sqrt: values.sqrt,
     logic.Equal: Value.__eq__,
@@ -86,8 +87,8 @@ def round_(op: rounding.Round, x: Value) -> Value:
     return call("roundeven" if op.function == "round" else op.function, x)
 
 
-@kernel(arithmetic.Clip)
-def clip(op: arithmetic.Clip, x: Value, low: Value, high: Value) -> Value:
+@kernel(bounds.Clip)
+def clip(op: bounds.Clip, x: Value, low: Value, high: Value) -> Value:
     return values.at_most(values.at_least(x, low), high)
 
 

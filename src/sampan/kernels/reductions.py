@@ -14,9 +14,10 @@ from sampan.kernels.values import (
     minimum,
     select,
 )
-from sampan.ops.arithmetic import limits
-from sampan.ops.reductions import Argmax, Max, Min, Prod, RunningSum
-from sampan.ops.scans import RunningProduct
+from sampan.ops.bounds import limits
+from sampan.ops.extreme_places import Argmax
+from sampan.ops.reductions import Max, Min, Prod
+from sampan.ops.scans import RunningProduct, RunningSum
 
 
 @kernel(Max)

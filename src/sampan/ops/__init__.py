@@ -4,10 +4,12 @@ from sampan.core.public import publish
 from sampan.ops import methods
 from sampan.ops.arithmetic import *
 from sampan.ops.bitwise import *
+from sampan.ops.bounds import *
 from sampan.ops.contraction import *
 from sampan.ops.creation import *
 from sampan.ops.elementwise import *
 from sampan.ops.exponentials import *
+from sampan.ops.extreme_places import *
 from sampan.ops.grids import *
 from sampan.ops.indexing import *
 from sampan.ops.inspection import *

@@ -9,7 +9,7 @@ from sampan.core.op import Gradients
 from sampan.core.registry import op
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.activations import sigmoid
-from sampan.ops.arithmetic import maximum
+from sampan.ops.bounds import maximum
 from sampan.ops.creation import scalar
 from sampan.ops.elementwise import Binary, Elementwise, cast, where, widen
 

@@ -2,7 +2,7 @@
 
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.tensor import Tensor
-from sampan.ops.arithmetic import maximum
+from sampan.ops.bounds import maximum
 from sampan.ops.creation import arange, full
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.labels import PickLabel, steps_of

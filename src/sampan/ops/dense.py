@@ -6,7 +6,7 @@ from sampan.core.dtype import promote
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.mode import mode, no_grad
 from sampan.core.tensor import Name, Tensor
-from sampan.ops.arithmetic import maximum
+from sampan.ops.bounds import maximum
 from sampan.ops.creation import ones
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather, ScatterAdd

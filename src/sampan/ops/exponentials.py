@@ -11,7 +11,8 @@ from sampan.core.op import Gradients
 from sampan.core.registry import op
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.activations import erf, exp, log, sigmoid, tanh
-from sampan.ops.arithmetic import clip, maximum, rsqrt
+from sampan.ops.arithmetic import rsqrt
+from sampan.ops.bounds import clip, maximum
 from sampan.ops.elementwise import Elementwise, cast, floating, rounds_once, where, widen
 from sampan.ops.samples import Draw, Sample
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sampan.core.errors import DataError, ShapeError, caller_location
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.activations import relu
-from sampan.ops.arithmetic import maximum, minimum
+from sampan.ops.bounds import maximum, minimum
 from sampan.ops.dense import cosine_similarity, pairwise_distance, rounded
 from sampan.ops.elementwise import cast, where, widen
 

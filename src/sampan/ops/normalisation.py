@@ -11,7 +11,7 @@ from sampan.core.registry import op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import as_dims
-from sampan.ops.arithmetic import maximum
+from sampan.ops.bounds import maximum
 from sampan.ops.creation import ones, zeros
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.samples import Draw, Sample

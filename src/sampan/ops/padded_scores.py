@@ -13,7 +13,7 @@ from sampan.core.op import Op
 from sampan.core.size import Dim
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.ops.arithmetic import minimum
+from sampan.ops.bounds import minimum
 from sampan.ops.creation import arange
 from sampan.ops.dot_product_attention import for_each_head
 from sampan.ops.elementwise import cast, require_same_dtype, where, widen

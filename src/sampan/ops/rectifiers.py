@@ -5,7 +5,7 @@ import math
 from sampan.core.errors import DataError, ShapeError, caller_location
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.activations import exp, relu, sigmoid, tanh
-from sampan.ops.arithmetic import Clip, clip
+from sampan.ops.bounds import Clip, clip
 from sampan.ops.creation import arange, constant
 from sampan.ops.elementwise import cast, rounds_once, where
 from sampan.ops.exponentials import expm1, log1p

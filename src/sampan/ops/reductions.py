@@ -6,35 +6,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from sampan.core.dtype import (
-    FLOATS,
     NUMBERS,
     DTypeName,
     HostArray,
     as_dtype,
     boolean,
-    int32,
     int64,
-    uint8,
 )
-from sampan.core.errors import DTypeError, ShapeError, caller_location
+from sampan.core.errors import ShapeError
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
 from sampan.core.size import Dim, identical, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
-from sampan.ops.arguments import DimLike, as_ints
-from sampan.ops.arithmetic import limits
+from sampan.ops.arguments import as_ints
+from sampan.ops.bounds import limits
 from sampan.ops.elementwise import cast, rounds_once, where, widen
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.views import Axes, Reshape, axis_of, expand, moveaxis
+from sampan.ops.views import Axes, Reshape, axis_of, expand
 
 __all__ = [
     "all",
     "amax",
     "amin",
     "any",
-    "argmax",
-    "argmin",
     "count_nonzero",
     "logsumexp",
     "max",
@@ -109,7 +104,7 @@ class Extreme(Reduction):
     retains_inputs = retains_result = True
 
     def infer(self, x: Spec) -> Spec:
-        _require_elements(x, self.axes)
+        require_elements(x, self.axes)
         return super().infer(x)
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:
@@ -118,7 +113,7 @@ class Extreme(Reduction):
         return [where(found, cast(share, x.dtype), 0)]
 
 
-def _require_elements(x: Spec, axes: tuple[int, ...]) -> None:
+def require_elements(x: Spec, axes: tuple[int, ...]) -> None:
     if builtins.any(isinstance(x.shape[axis], int) and x.shape[axis] == 0 for axis in axes):
         raise ShapeError(f"has no answer over an empty axis of {list(x.shape)}.")
 
@@ -142,51 +137,6 @@ class Min(Extreme):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for axes in [(0,), (1,)]:  # Its loops are Max's.
             yield cls(axes), draw(3, 17)
-
-
-@op
-class Argmax(Op):
-    """Where along the last axis the largest, or smallest, element first is. NaN is passed over."""
-
-    largest: bool = True
-    form = Form.PROLOGUE
-    dtypes = NUMBERS
-
-    def infer(self, x: Spec) -> Spec:
-        _require_elements(x, (-1,))
-        return Spec((*x.shape[:-1], 1), int64)
-
-    def reference(self, x: HostArray) -> HostArray:
-        best = (np.fmax if self.largest else np.fmin).reduce(x, -1, keepdims=True)
-        return (x == best).argmax(-1, keepdims=True)
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls(), draw(2, 3, 67)
-        yield cls(largest=False), draw(3, 17)
-        yield cls(), draw(2, 1)
-
-
-@op
-class RunningSum(Op):
-    """The sum so far along the last axis."""
-
-    form = Form.PROLOGUE
-    dtypes = (*FLOATS, int32, int64)
-
-    def infer(self, x: Spec) -> Spec:
-        return x
-
-    def reference(self, x: HostArray) -> HostArray:
-        return np.cumsum(x, axis=-1)
-
-    def gradient(self, grad: Tensor, *_: Tensor) -> Gradients:
-        return [RunningSum()(grad[..., ::-1])[..., ::-1]]
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for shape in [(17,), (2, 3, 9), (2, 0)]:
-            yield cls(), draw(*shape)
 
 
 def reduced_axes(x: Tensor, axis: Axes | None) -> tuple[int, ...]:
@@ -288,34 +238,3 @@ def logsumexp(
     shift = (Sum if is_empty else Max)(axes)(x.detach())
     shift = where(shift.isfinite(), shift, 0)
     return _dropped(Sum(axes)((x - shift).exp()).log() + shift, axes, keepdim)
-
-
-def _place(op: Argmax, x: Tensor, axis: DimLike | None, keepdim: bool, dtype: DTypeName) -> Tensor:
-    if as_dtype(dtype) not in (int32, int64):
-        raise DTypeError(f"{caller_location()}: an index is int32 or int64, not {dtype}.")
-    x = cast(x, uint8) if x.dtype is boolean else x
-    if axis is None or not x.ndim:
-        return cast(op(x.flatten()), dtype).reshape([1] * x.ndim if keepdim else [])
-    axis = axis_of(axis, x.ndim)
-    places = cast(op(moveaxis(x, axis, -1)), dtype).squeeze(-1)
-    return places.unsqueeze(axis) if keepdim else places
-
-
-def argmax(
-    x: Tensor,
-    axis: DimLike | None = None,
-    keepdim: bool = False,
-    dtype: DTypeName = "int64",
-    name: Name = None,
-) -> Tensor:
-    return _place(Argmax(), x, axis, keepdim, dtype)
-
-
-def argmin(
-    x: Tensor,
-    axis: DimLike | None = None,
-    keepdim: bool = False,
-    dtype: DTypeName = "int64",
-    name: Name = None,
-) -> Tensor:
-    return _place(Argmax(largest=False), x, axis, keepdim, dtype)

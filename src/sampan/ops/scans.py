@@ -10,16 +10,38 @@ from sampan.core.registry import op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import DimLike
-from sampan.ops.arithmetic import maximum, minimum
+from sampan.ops.bounds import maximum, minimum
 from sampan.ops.creation import arange
 from sampan.ops.elementwise import cast, floating, where, widen
 from sampan.ops.exponentials import logaddexp
-from sampan.ops.reductions import RunningSum, summable
+from sampan.ops.reductions import summable
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.slicing import concat
 from sampan.ops.views import axis_of, moveaxis
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
+
+
+@op
+class RunningSum(Op):
+    """The sum so far along the last axis."""
+
+    form = Form.PROLOGUE
+    dtypes = (*FLOATS, int32, int64)
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def reference(self, x: HostArray) -> HostArray:
+        return np.cumsum(x, axis=-1)
+
+    def gradient(self, grad: Tensor, *_: Tensor) -> Gradients:
+        return [RunningSum()(grad[..., ::-1])[..., ::-1]]
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for shape in [(17,), (2, 3, 9), (2, 0)]:
+            yield cls(), draw(*shape)
 
 
 @op

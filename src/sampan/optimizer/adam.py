@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sampan.core.errors import DataError, UnsupportedError, caller_location
 from sampan.core.tensor import Name, Tensor
-from sampan.ops.arithmetic import maximum
+from sampan.ops.bounds import maximum
 from sampan.ops.elementwise import cast, where
 from sampan.optimizer.clocks import Options, powers
 from sampan.optimizer.descent import average, average_square

@@ -9,7 +9,7 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import attribute, call, converted, copied, fenced, literal, operand
 from sampan.formats.export.lowering import COMPUTED, MOVED, rule
-from sampan.ops import activations, arithmetic, logic
+from sampan.ops import activations, arithmetic, bounds, logic
 from sampan.ops.binary_losses import BinaryCrossEntropy, BinaryCrossEntropyGradient, LogitLoss
 from sampan.ops.bitwise import Bitwise
 from sampan.ops.checks import RequireFinite
@@ -31,8 +31,8 @@ _UNARY: dict[type[Op], str] = {
     arithmetic.Sqrt: "sqrt",
 }
 _BINARY: dict[type[Op], str] = {
-    arithmetic.Maximum: "elementwise_max",
-    arithmetic.Minimum: "elementwise_min",
+    bounds.Maximum: "elementwise_max",
+    bounds.Minimum: "elementwise_min",
     arithmetic.Multiply: "elementwise_mul",
     arithmetic.Power: "elementwise_pow",
     arithmetic.Subtract: "elementwise_sub",
@@ -105,7 +105,7 @@ def atan2(op: Atan2, result: Spec, rise: Tensor, run: Tensor) -> Tensor:
     return call("atan2", result, X1=rise.expand(result.shape), X2=run.expand(result.shape))
 
 
-@rule(arithmetic.Clip)
+@rule(bounds.Clip)
 def clip(op: Op, result: Spec, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     least, most = literal(low), literal(high)
     are_numbers = least is not None and most is not None and least <= most

@@ -8,12 +8,13 @@ from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import call, copied, fenced, operand
 from sampan.formats.export.lowering import rule
 from sampan.ops.creation import Full
+from sampan.ops.extreme_places import Argmax
 from sampan.ops.group_norm import GroupNorm
 from sampan.ops.normalisation import LayerNorm, LogSoftmax, Softmax
 from sampan.ops.padded_attention import PaddedAttention
 from sampan.ops.products import Matmul
-from sampan.ops.reductions import Argmax, Max, Min, Prod, Reduction, RunningSum, Sum
-from sampan.ops.scans import RunningProduct
+from sampan.ops.reductions import Max, Min, Prod, Reduction, Sum
+from sampan.ops.scans import RunningProduct, RunningSum
 
 _REDUCTIONS: dict[type[Op], str] = {
     Max: "reduce_max",
