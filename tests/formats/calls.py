@@ -24,6 +24,7 @@ def _smooth(mode):
     return lambda f, d: f(d(1, 2, 9, 8), [4, 5], mode=mode, antialias=True)
 
 
+LENGTHS = [sampan.to_tensor([6, 4]), sampan.to_tensor([2, 1])]
 # The catalogue's examples leave most options as they are.
 VARIANTS = {
     "nn.functional.grid_sample": [
@@ -33,6 +34,9 @@ VARIANTS = {
         lambda f, d: f(d(2, 2, 3, 4, 5), d(2, 2, 3, 2, 3, low=-1.5, high=1.5)),
     ],
     "nn.functional.affine_grid": [lambda f, d: f(d(2, 3, 4), [2, 1, 2, 3, 4], False)],
+    "nn.functional.ctc_loss": [
+        lambda f, d: f(d(6, 2, 4), d.ids(3, 2, 2).astype("int32"), *LENGTHS, blank=3)
+    ],
     "nn.functional.interpolate": [_smooth("bilinear"), _smooth("bicubic")],
 }
 

@@ -1,5 +1,7 @@
 """Operators, one at a time and in small programs. tests/interop checks Paddle's own exports."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -159,7 +161,7 @@ def test_shapes_worked_out_by_a_program_stay_symbolic():
         ),
         (operator("relu", X="x", Residual="x"), UnsupportedError, "the input Residual"),
         (operator("cast", X="x", out_dtype=23), UnsupportedError, "dtype number 23"),
-        (operator("warpctc", X="x"), UnsupportedError, "lacks the operator warpctc"),
+        (operator("svd", X="x"), UnsupportedError, "lacks the operator svd"),
         (operator("relu", X="absent"), ModelError, "reads absent, which has no value"),
         (operator("relu"), ModelError, "relu that makes y has inputs or attributes"),
         (
@@ -268,3 +270,54 @@ def test_recurrent_networks_match_pytorchs(mode, kind):
     settings = {"mode": mode, "is_bidirec": True, "num_layers": 2}
     got = call("rnn", Input=x, PreState=states, WeightList=weights, **settings)
     np.testing.assert_allclose(got, network(torch.tensor(x))[0].detach().numpy(), atol=1e-10)
+
+
+def test_the_decoded_tags_are_the_best_of_all_paths():
+    scores, table, lengths = normal(3, 4, 3), normal(5, 3), np.array([4, 1, 2])
+    got = call("crf_decoding", "ViterbiPath", Emission=scores, Transition=table, Length=lengths)
+    for row, length in enumerate(lengths):
+        paths = np.array([*itertools.product(range(3), repeat=length)])
+        totals = scores[row, range(length), paths].sum(1) + table[0, paths[:, 0]]
+        totals += table[2 + paths[:, :-1], paths[:, 1:]].sum(1) + table[1, paths[:, -1]]
+        assert got[row].tolist() == [*paths[totals.argmax()], *[0] * (4 - length)]
+    with pytest.raises(DataError, match=r"crf_decoding that makes y: got the lengths \[5 2 3\]"):
+        call("crf_decoding", "ViterbiPath", Emission=scores, Transition=table, Length=lengths + 1)
+
+
+def test_a_deformable_convolution_moves_its_taps():
+    x, weight, shifts = normal(2, 4, 6, 5), normal(6, 2, 2, 3), np.zeros((2, 6, 2, 5, 3))
+    shifts[:, :, 0] = 1  # Down a row, and so for the last beyond the image.
+    window = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 2}
+    slots = {"Input": x, "Offset": shifts.reshape(2, 12, 5, 3), "Filter": weight}
+    moved = torch.nn.functional.pad(torch.tensor(x[:, :, 1:]), [0, 0, 0, 1])
+    wanted = torch.conv2d(moved, torch.tensor(weight), groups=2).numpy()
+    got = call("deformable_conv", "Output", **slots, **window)
+    np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+def test_a_box_hides_worse_ones_of_its_own_class_only():
+    boxes = np.array([[[0.0, 0, 4, 4], [0, 1, 4, 4], [5, 5, 6, 6]]])
+    scores = np.array([[[0.5, 0.75, 0.25], [0.5, 0.125, 0]]])
+    limits = {"score_threshold": 0.1, "nms_top_k": -1, "keep_top_k": -1, "background_label": -1}
+    got = call("multiclass_nms3", BBoxes=boxes, Scores=scores, **limits)
+    assert got.tolist() == [[0, 0.75, 0, 1, 4, 4], [0, 0.25, 5, 5, 6, 6], [1, 0.5, 0, 0, 4, 4]]
+
+
+@pytest.mark.parametrize(("ties_away", "steps"), [(0, [-8, -2, 0, 2, 7]), (1, [-7, -3, 1, 2, 7])])
+def test_quantising_rounds_as_the_file_says(ties_away, steps):
+    settings = {"InScale": np.array([7.0]), "bit_length": 4, "round_type": ties_away}
+    x = np.array([-9, -2.5, 0.5, 1.5, 9])
+    assert call("fake_quantize_range_abs_max", X=x, is_test=True, **settings).tolist() == steps
+    with pytest.raises(UnsupportedError, match="is_test=False"):
+        call("fake_quantize_range_abs_max", X=x, is_test=False, **settings)
+
+
+def test_an_inverse_has_its_gradient_and_a_singular_matrix_has_none():
+    theirs = torch.tensor(normal(2, 3, 3), requires_grad=True)
+    values = {"x": sampan.to_tensor(theirs.detach().numpy(), stop_gradient=False)}
+    run_block(Block([pir("inverse", "x", "y")]), values)
+    values["y"].square().sum().backward()
+    theirs.inverse().square().sum().backward()
+    np.testing.assert_allclose(values["x"].grad.numpy(), theirs.grad.numpy(), 1e-8)
+    with pytest.raises(DataError, match="cannot invert"):
+        call("inverse", "Output", Input=np.ones((2, 2)))

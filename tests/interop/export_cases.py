@@ -1,6 +1,6 @@
-"""Run by real Paddle: exports each conformance call and layer, and runs the export if it can.
+"""Run by real Paddle: exports each recorded call and layer, and runs the export if it can.
 
-python export_cases.py CONFORMANCE_FOLDER OUTPUT_FOLDER
+python export_cases.py CONFORMANCE_FOLDER CASES_FOLDER OUTPUT_FOLDER
 """
 
 import pickle
@@ -11,12 +11,12 @@ from pathlib import Path
 
 from confinement import run_confined
 
-conformance, output = map(Path, sys.argv[1:3])
+conformance, source, output = map(Path, sys.argv[1:])
 sys.path.insert(0, str(conformance))
 import replay  # noqa: E402
 
-cases = replay.read_cases(conformance / "ops")  # First: after 2.6.2 has loaded, zlib crashes.
-runner = replay.Runner("paddle", conformance / "ops")
+cases = replay.read_cases(source)  # First: after 2.6.2 has loaded, zlib crashes.
+runner = replay.Runner("paddle", source)
 paddle = runner.paddle
 
 

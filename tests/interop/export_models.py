@@ -5,6 +5,7 @@ python export_models.py OUTPUT_FOLDER
 
 import pickle
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -178,6 +179,41 @@ def rarities(m, x, ids, image):
     )
 
 
+@network([B, 2, H, W], [B, 5, 5])
+def rectifier(m, image, points):
+    """The steps by which a text recogniser straightens its input."""
+    square = points + 5 * paddle.eye(5)
+    theta = paddle.inverse(square)[:, :2, :3] * 6
+    grid = F.affine_grid(theta, paddle.shape(image))
+    return F.grid_sample(image, grid), paddle.linalg.matrix_power(square[0] / 5, -3)
+
+
+@network([B, T, 6], ([B], 6), [6, 6], ([T, B, 4], 4))
+def tagger(m, scores, lengths, moves, beams):
+    return (
+        *(paddle.text.viterbi_decode(scores, moves, lengths, ends) for ends in (True, False)),
+        F.gather_tree(beams * 7, 3 - beams.flip(0)),
+    )
+
+
+@network(
+    [B, 4, H, W],
+    shifts=nn.Conv2D(4, 36, (3, 2), (2, 1), 1, (1, 2)),
+    convolve=paddle.vision.ops.DeformConv2D(4, 6, (3, 2), (2, 1), 1, (1, 2), 2, 2),
+)
+def deformable(m, x):
+    shifts, mask = m.shifts(x).split([24, 12], 1)
+    return m.convolve(x, shifts, F.sigmoid(mask)), m.convolve(x, shifts * 3)
+
+
+@network([2, 3, H, W], [9, 4])
+def box_features(m, x, corners):
+    starts = corners[:, :2] * 9 + 5
+    boxes = paddle.concat([starts, starts + corners[:, 2:].abs() * 15], 1)
+    counts, pool = paddle.to_tensor([6, 3], "int32"), paddle.vision.ops.roi_align
+    return pool(x, boxes, counts, (2, 3), 0.5), pool(x, boxes, counts, 2, 0.3, 2, False)
+
+
 def save(name, runs):
     """Arrays are stored as lists, which any NumPy reads."""
 
@@ -227,7 +263,10 @@ OPERATORS = []
 
 
 def operator(kind, results="Out", **given):
-    """One that Paddle 1.x or an optimiser writes. Capitals start the names of inputs."""
+    """One that Paddle 1.x or an optimiser writes. Capitals start the names of inputs.
+
+    A result that starts with an underscore must be there, but is not compared.
+    """
     inputs = {key: given.pop(key) for key in list(given) if key[0].isupper()}
     OPERATORS.append((kind, inputs, results, given))
 
@@ -235,13 +274,13 @@ def operator(kind, results="Out", **given):
 operator("mul", X=floats(2, 3, 2, 2), Y=floats(4, 5), x_num_col_dims=2)
 operator("elementwise_sub", X=IMAGE, Y=floats(3, 5), axis=1)
 operator("elementwise_div", X=IDS * 7 - 9, Y=IDS + 2)
-operator("flatten2", "Out XShape", X=IMAGE, axis=2)
+operator("flatten2", "Out _XShape", X=IMAGE, axis=2)
 operator("expand", X=floats(2, 3), expand_times=[2, 3])
 operator("top_k", "Out Indices", X=floats(2, 5), k=2)
 operator("cumsum", X=floats(3, 4), axis=1, exclusive=True, reverse=True)
 operator("unique", "Out Index", X=IDS[:, 0], dtype=3)
-operator("norm", "Out Norm", X=IMAGE, axis=1, epsilon=0.01)
-operator("lrn", "Out MidOut", X=IMAGE * 9, n=3, alpha=0.1)
+operator("norm", "Out _Norm", X=IMAGE, axis=1, epsilon=0.01)
+operator("lrn", "Out _MidOut", X=IMAGE * 9, n=3, alpha=0.1)
 operator("affine_channel", X=IMAGE, Scale=floats(3), Bias=floats(3), data_layout="NCHW")
 operator("prelu", X=IMAGE - 0.5, Alpha=floats(1, 3, 5, 7), mode="element")
 operator("pool2d", X=IMAGE, ksize=[2, 2], pooling_type="avg", global_pooling=True)
@@ -270,6 +309,50 @@ operator("sequence_expand", X=ragged(2), Y=ragged(1))
 operator("sequence_pad", "Out Length", X=ragged(2), PadValue=floats(1))
 operator("sequence_unpad", X=floats(4, 3, 2), Length=IDS[:, 0] + 1)
 operator("sequence_conv", X=ragged(2), Filter=floats(6, 4), contextLength=3, contextStart=-1)
+operator("quantize_linear", "Y", X=IMAGE - 0.6, round_type=1, **ranges)
+for rounding in (0, 1):
+    signed = {"X": np.round(IMAGE * 40 - 24) / 4, "round_type": rounding, "bit_length": 4}
+    stored = {"InScale": np.float32([3.5]), "is_test": True, **signed}
+    operator("fake_quantize_range_abs_max", "Out _OutScale", **stored)
+    for name in ("quantize", "quantize_dequantize"):
+        operator(f"fake_{name}_moving_average_abs_max", "Out _OutScale", **stored)
+        drawn = signed | {"X": IMAGE - 0.6}
+        operator(f"fake_{name}_abs_max", "Out OutScale", **drawn)
+        operator(f"fake_channel_wise_{name}_abs_max", "Out OutScale", quant_axis=rounding, **drawn)
+operator("moving_average_abs_max_scale", "Out _OutScale", X=IMAGE, is_test=True)
+operator("fake_dequantize_max_abs", X=IMAGE, Scale=floats(1), max_range=127.0)
+restore = partial(operator, "fake_channel_wise_dequantize_max_abs", X=IMAGE)
+restore(Scales=floats(3), quant_axis=1)
+restore(Scales=[floats(3), floats(1)], quant_bits=[8, 4])
+restore(X=floats(2, 3, 5), Scales=[floats(5), floats(1)], quant_bits=[8, 8], x_num_col_dims=2)
+for other in (False, True):
+    cell = {"Input": ragged(6), "Weight": floats(2, 6) - 0.5, "Bias": floats(1, 6)}
+    cell |= {"origin_mode": other}
+    starts = {"H0": floats(3, 2), "is_reverse": True} if other else {}
+    steps = "Hidden _BatchGate _BatchResetHiddenPrev _BatchHidden"
+    operator("gru", steps, activation="relu" if other else "tanh", **cell, **starts)
+    cell |= {"Input": floats(3, 6), "HiddenPrev": floats(3, 2)}
+    operator("gru_unit", "Hidden _Gate _ResetHiddenPrev", activation=2 + other, **cell)
+    cell = {"Input": ragged(8), "Weight": floats(2, 8) - 0.5, "Bias": floats(1, 8 + 6 * other)}
+    starts |= {"C0": floats(3, 2), "cell_activation": "relu"} if other else {}
+    operator(
+        "lstm", "Hidden Cell _BatchGate _BatchCellPreAct", use_peepholes=other, **cell, **starts
+    )
+tags = partial(operator, "crf_decoding", "ViterbiPath", Transition=floats(6, 4))
+tags(Emission=ragged(4))
+tags(Emission=floats(4, 5, 4), Length=IDS * 2 + 1)
+TOKENS = np.array([[0, 1, 1, 0, 1, 2], [2, 2, 2, 0, 3, 3]])
+operator("ctc_align", "Output", Input=(TOKENS.reshape(-1, 1), [0, 6, 8, 12]))
+lengths = {"InputLength": np.array([[6], [4]]), "padding_value": 9}
+operator("ctc_align", "Output OutputLength", Input=TOKENS, merge_repeated=False, **lengths)
+operator("im2sequence", X=IMAGE, kernels=[5, 2], strides=[1, 2], paddings=[0, 1, 1, 0])
+CORNERS = floats(2, 30, 2) * 5
+detect = partial(operator, "multiclass_nms3", "Out Index NmsRoisNum", Scores=floats(2, 3, 30))
+detect = partial(detect, BBoxes=np.concatenate([CORNERS, CORNERS + floats(2, 30, 2) * 5], 2))
+detect(score_threshold=0.3, nms_top_k=15, keep_top_k=12)
+unlimited = {"nms_top_k": -1, "keep_top_k": -1, "background_label": -1}
+detect(score_threshold=0.2, nms_threshold=0.7, nms_eta=0.9, normalized=False, **unlimited)
+detect(score_threshold=2.0, **unlimited)
 
 
 def export_operator(name, kind, inputs, slots, attributes):
@@ -283,8 +366,9 @@ def export_operator(name, kind, inputs, slots, attributes):
                 variable = paddle.static.data(key, values.shape, values.dtype, int(bool(offsets)))
                 given.setdefault(slot, []).append(variable)
         results = {slot: block.create_var(name=slot, dtype="float32") for slot in slots.split()}
-        block.append_op(type=kind, inputs=given, outputs=results, attrs=attributes)
-    wanted = [x for slot, x in results.items() if slot not in ("XShape", "MidOut", "Norm")]
+        outputs = {slot.lstrip("_"): x for slot, x in results.items()}
+        block.append_op(type=kind, inputs=given, outputs=outputs, attrs=attributes)
+    wanted = [x for slot, x in results.items() if not slot.startswith("_")]
     executor, place = paddle.static.Executor(), paddle.CPUPlace()
     fed = {
         key: paddle.base.create_lod_tensor(x, [np.diff(offsets).tolist()], place) if offsets else x
@@ -292,7 +376,9 @@ def export_operator(name, kind, inputs, slots, attributes):
     }
     fetched = executor.run(program, fed, wanted, return_numpy=False)
     prefix, variables = str(output / name / "model"), [block.var(key) for key in feed]
-    paddle.static.save_inference_model(prefix, variables, wanted, executor, program=program)
+    paddle.static.save_inference_model(
+        prefix, variables, wanted, executor, program=program, clip_extra=False
+    )
     save(name, [(feed, [np.array(x) for x in fetched])])
 
 

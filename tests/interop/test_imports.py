@@ -14,6 +14,7 @@ import sampan
 from sampan.formats.interpreter import offsets_key, run_block, unsupported
 from sampan.formats.reading import read_model
 from sampan.jit.runner import Runner
+from tests.formats.calls import RANDOM, write_cases
 
 pytestmark = pytest.mark.interop
 HERE = Path(__file__).parent
@@ -77,13 +78,27 @@ def failures(folders, check):
     return found
 
 
-def check_cases(folders, replay, conformance):
-    cases = {case["name"]: case for case in replay.read_cases(conformance / "ops")}
-    converter = replay.Runner("sampan", conformance / "ops")
+def check_cases(folders, replay, source, uncompared):
+    """Each export must load and run, and unless it is `uncompared` give the right values."""
+    cases = {case["name"]: case for case in replay.read_cases(source)}
+    converter = replay.Runner("sampan", source)
     planned = set()
 
     def arrays_in(tree):
         return [x for x in replay.leaves(tree) if isinstance(x, replay.Array)]
+
+    def compare(got, case, folder):
+        recorded = arrays_in(case["expect"]["out"]) or arrays_in(case["expect"].get("modified"))
+        try:
+            replay.compare(got, recorded, "result")
+        except replay.Mismatch:
+            # The export need not be the call: it has no training mode, and 2.6.2 writes other
+            # formulas and dtypes. Then it must give what it gives in Paddle.
+            if not (folder / "results.pickle").exists():
+                raise
+            own = pickle.loads((folder / "results.pickle").read_bytes())
+            wanted = [replay.Array(dtype, np.reshape(x, shape)) for dtype, shape, x in own]
+            replay.compare(got, wanted, "the export's result")
 
     def check(name, folder):
         case, model = cases[name], read_model(folder)
@@ -91,26 +106,30 @@ def check_cases(folders, replay, conformance):
         if name in MISEXPORTED_BY_2 and model.path.suffix == ".pdmodel":
             return
         given = arrays_in([case["args"], case["kwargs"]])
-        feed = {key: converter.tensors(given[int(key[1:])]) for key in model.program.inputs}
-        recorded = arrays_in(case["expect"]["out"]) or arrays_in(case["expect"].get("modified"))
         # Compiling takes time, so each list of operators is planned once.
         kinds = tuple(x.type for x in model.program.block.walk())
         for run in [eager(model)] + [Runner(model)] * (kinds not in planned):
-            values = run(feed)
-            got = converter.arrays([values[x] for x in model.program.outputs.values()])
-            try:
-                replay.compare(got, recorded, "result")
-            except replay.Mismatch:
-                # The export need not be the call: it has no training mode, and 2.6.2 writes other
-                # formulas and dtypes. Then it must give what it gives in Paddle.
-                if not (folder / "results.pickle").exists():
-                    raise
-                own = pickle.loads((folder / "results.pickle").read_bytes())
-                wanted = [replay.Array(dtype, np.reshape(x, shape)) for dtype, shape, x in own]
-                replay.compare(got, wanted, "the export's result")
+            values = run({x: converter.tensors(given[int(x[1:])]) for x in model.program.inputs})
+            if not uncompared(name, folder):
+                got = converter.arrays([values[x] for x in model.program.outputs.values()])
+                compare(got, case, folder)
         planned.add(kinds)
 
-    return failures({k: v for k, v in folders.items() if "quirk" not in k}, check)
+    return failures(folders, check)
+
+
+def functions_in(folders):
+    return {name.partition("/")[0] for name in folders}
+
+
+def is_quirk(name, folder):
+    return "quirk" in name
+
+
+def has_no_answer(name, folder):
+    function = name.partition("/")[0]
+    is_arbitrary = function in RANDOM or function.startswith("empty")
+    return is_arbitrary or not (folder / "results.pickle").exists()
 
 
 def check_model(name, folder):
@@ -129,9 +148,19 @@ def check_model(name, folder):
 
 
 def test_every_conformance_call_that_paddle_exports_gives_its_values(export, replay, conformance):
-    folders = export("export_cases.py", conformance)
-    assert len(folders) > 1100
-    assert check_cases(folders, replay, conformance) == []
+    folders = export("export_cases.py", conformance, conformance / "ops")
+    # Paddle 2.6.2 exports 1,214 calls of 247 functions, and 3.3.1 a few more.
+    assert len(folders) >= 1200 and len(functions_in(folders)) >= 247
+    assert check_cases(folders, replay, conformance / "ops", is_quirk) == []
+
+
+def test_every_function_of_ours_loads_from_paddles_export(
+    export, replay, conformance, tmp_path_factory
+):
+    write_cases(source := tmp_path_factory.mktemp("calls"))
+    folders = export("export_cases.py", conformance, source)
+    assert sum(not has_no_answer(*each) for each in folders.items()) >= 270
+    assert check_cases(folders, replay, source, has_no_answer) == []
 
 
 def test_everyday_networks_and_old_operators_give_paddles_values(export):

@@ -11,7 +11,7 @@ from sampan.core.size import Shape, product
 from sampan.core.tensor import Tensor
 from sampan.formats.export.calls import along
 from sampan.ops.indexing import Gather
-from sampan.ops.reductions import Reduction
+from sampan.ops.reductions import Max, Min, Prod, Sum
 from sampan.ops.slicing import Concat, Slice
 from sampan.ops.views import Expand, Reshape, Transpose
 
@@ -34,9 +34,9 @@ def with_few_axes(op: Op, shape: Shape, inputs: Sequence[Tensor]) -> Tensor | No
                 rows = _around(x, axis)
                 cut = Slice((0, start, 0), (1, step, 1), along(rows.shape, 1, dim))
                 x = _restored(cut(rows), x, axis)
-        case Reduction(axes=axes):
+        case Max(axes) | Min(axes) | Prod(axes) | Sum(axes):
             for axis in axes:
-                x = _restored(replace(op, axes=(1,))(_around(x, axis)), x, axis)
+                x = _restored(type(op)((1,))(_around(x, axis)), x, axis)
         case Transpose(order):
             x = _transposed(x, order)
         case Concat(axis):

@@ -13,9 +13,9 @@ from sampan.ops import dropout as dropping
 
 Binary = Callable[[Tensor, Tensor], Tensor]
 
-_UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp expm1 floor log
-    log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh
-    trunc"""
+_UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil conj cos cosh digamma erf erfinv
+    exp expm1 floor gammaln lgamma log log10 log1p log2 logical_not reciprocal rsqrt sigmoid sign
+    sin sinh sqrt square tan tanh trunc"""
 for name in _UNARY.split():
     direct(getattr(ops, name), name)
 for name in ("isfinite", "isinf", "isnan"):
@@ -42,6 +42,7 @@ direct(rectifiers.hardsigmoid, "hardsigmoid hard_sigmoid", "X; slope, offset")
 direct(rectifiers.hardtanh, "hardtanh brelu", "X; t_min, t_max")
 direct(rectifiers.thresholded_relu, "thresholded_relu", "X; threshold, value")
 direct(rectifiers.maxout, "maxout", "X; groups, axis")
+direct(rectifiers.gumbel_softmax, "gumbel_softmax", "X; temperature, hard, axis")
 direct(ops.stanh, "stanh", "X; scale_a, scale_b")
 direct(ops.atan2, "atan2", "X1, X2")
 direct(ops.lerp, "lerp", "X, Y, Weight")

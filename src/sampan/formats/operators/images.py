@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from sampan import ops
 from sampan.core.size import Dim
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, direct, unhonoured
-from sampan.ops import borders, convolution, pooling, resampling
+from sampan.formats.operators.values import Ragged
+from sampan.ops import borders, convolution, pooling, resampling, warping
 
 _WINDOW = "strides, paddings, padding_algorithm"
 _FILTER = f"{_WINDOW}, dilations, groups, data_format"
@@ -18,6 +20,16 @@ direct(
 )
 direct(resampling.fold, "fold", "X; output_sizes, kernel_sizes, strides, paddings, dilations -> Y")
 direct(resampling.unfold, "unfold", "X; kernel_sizes, strides, paddings, dilations -> Y")
+direct(
+    warping.affine_grid,
+    "affine_grid",
+    "Theta, OutputShape|output_shape:sizes; align_corners -> Output",
+)
+direct(
+    warping.grid_sample,
+    "grid_sample grid_sampler",
+    "X, Grid; mode, padding_mode, align_corners -> Output",
+)
 
 
 def _layout(written: str | None, x: Tensor) -> str:
@@ -48,7 +60,7 @@ def convolve(
 
 @declare(
     "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
-    f"Input, Filter, output_size:sizes; output_padding, {_FILTER} -> Output",
+    f"Input, Filter, output_size:sizes; output_padding, {_FILTER}, Bias -> Output",
 )
 def transposed_convolution(
     x: Tensor,
@@ -61,10 +73,12 @@ def transposed_convolution(
     dilations: list[int],
     groups: int,
     layout: str | None,
+    bias: Tensor | None,
 ) -> Any:
     return getattr(convolution, f"conv{x.ndim - 2}d_transpose")(
         x,
         weight,
+        bias,
         stride=strides,
         padding=_padding(paddings, algorithm),
         output_padding=0 if size else extra or 0,
@@ -130,7 +144,7 @@ def pool_with_positions(
     return tuple(largest(x, window, strides, paddings, return_mask=True, ceil_mode=rounds_up))
 
 
-def _resizer(rounds_factors: bool) -> Callable[..., Tensor]:
+def _resizer(rounds_factors: bool, smooths: bool = False) -> Callable[..., Tensor]:
     """Paddle 1.x uses a factor only to find the size, and then steps by the ratio of sizes."""
 
     def resize(
@@ -149,10 +163,10 @@ def _resizer(rounds_factors: bool) -> Callable[..., Tensor]:
         rank, size = x.ndim - 2, listed or size
         settings = mode, aligns_corners, alignment, _layout(layout, x)
         if size or not factors or factors[0] <= 0:
-            return resampling.interpolate(
-                x, size or [depth, height, width][-rank:], None, *settings
-            )
-        return resampling.interpolate(x, None, (factors * rank)[:rank], *settings, rounds_factors)
+            extent = size or [depth, height, width][-rank:]
+            return resampling.interpolate(x, extent, None, *settings, None, smooths)
+        factors = (factors * rank)[:rank]
+        return resampling.interpolate(x, None, factors, *settings, rounds_factors, smooths)
 
     return resize
 
@@ -162,6 +176,16 @@ _RESIZE = """X, OutSize:sizes, SizeTensor:sizes, Scale|scale:sizes; out_d, out_h
 for name in ("nearest", "linear", "bilinear", "bicubic", "trilinear"):
     direct(_resizer(rounds_factors=True), f"{name}_interp", _RESIZE)
     direct(_resizer(rounds_factors=False), f"pd_op.{name}_interp {name}_interp_v2", _RESIZE)
+direct(_resizer(rounds_factors=False, smooths=True), "interp_antialias", _RESIZE)
+
+
+@declare("im2sequence", "X; kernels, strides, paddings, out_stride")
+def patches_as_sequences(
+    x: Tensor, window: list[int], strides: list[int], paddings: list[int], *unused: object
+) -> Ragged:
+    """A row for each patch. `out_stride` goes with an input that is refused."""
+    patches = resampling.unfold(x, window, strides, paddings).transpose([0, 2, 1])
+    return Ragged(patches.flatten(0, 1), ops.arange(x.shape[0] + 1) * patches.shape[1])
 
 
 @declare("pad", "X, pad_value:float; paddings")

@@ -147,6 +147,12 @@ def put_along_axis(
     return ops.put_along_axis(x, index, value, axis, how, keeps, broadcast=False)
 
 
+@declare("fill_diagonal_tensor", "X, Y; offset, dim1, dim2")
+def fill_diagonal(x: Tensor, y: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Tensor:
+    values = y.reshape(x.diagonal(offset, first, second).shape)
+    return ops.diagonal_scatter(x, values, offset, first, second)
+
+
 @declare("index_add", "X, Index, AddValue; axis")
 def index_add(x: Tensor, index: Tensor, value: Tensor, axis: int = 0) -> Tensor:
     return ops.index_add(x, index, axis, value)

@@ -4,8 +4,8 @@ from sampan import ops
 from sampan.core.dtype import DType, float32, int32
 from sampan.core.size import Dim
 from sampan.core.tensor import Tensor
-from sampan.formats.operators.declaration import declare, direct
-from sampan.ops import binary_losses, class_losses, labels, losses, normalisation, one_hot
+from sampan.formats.operators.declaration import declare, direct, unhonoured
+from sampan.ops import binary_losses, class_losses, ctc, labels, losses, normalisation, one_hot
 
 direct(losses.log_loss, "log_loss", "Predicted, Labels; epsilon -> Loss")
 direct(labels.label_smooth, "label_smooth", "X, PriorDist; epsilon")
@@ -72,6 +72,20 @@ def softmax_cross_entropy(
 ) -> tuple[Tensor, Tensor]:
     logs = normalisation.log_softmax(x, axis) if takes_logits else x.log().clip(min=-1e20)
     return logs.exp() if takes_logits else x, _entropy(logs, label, is_soft, ignored, axis)
+
+
+@declare("warpctc", "Logits, Label, LogitsLength, LabelLength; blank, norm_by_times -> Loss")
+def ctc_loss(
+    logits: Tensor,
+    label: Tensor,
+    steps: Tensor | None,
+    lengths: Tensor | None,
+    blank: int = 0,
+    is_per_step: bool = False,
+) -> Tensor:
+    if steps is None or lengths is None:
+        raise unhonoured("ragged inputs")
+    return ctc.ctc_loss(logits, label, steps, lengths, blank, "none", is_per_step).unsqueeze(1)
 
 
 @declare("accuracy", "Out, Indices, Label -> Accuracy, Correct, Total")

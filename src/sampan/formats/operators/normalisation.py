@@ -20,7 +20,7 @@ def _layout(written: str, x: Tensor) -> str:
 def layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float = 1e-5, axis: int = 1
 ) -> Tensor:
-    shape = x.shape[axis:]
+    shape = [*map(int, x.shape[axis:])]
     weight, bias = (None if part is None else part.reshape(shape) for part in (weight, bias))
     return normalisation.layer_norm(x, shape, weight, bias, epsilon)
 

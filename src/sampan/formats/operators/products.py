@@ -2,9 +2,12 @@
 
 from functools import reduce
 
+import numpy as np
+
 from sampan import ops
+from sampan.core.errors import DataError
 from sampan.core.size import product
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Tensor, to_tensor
 from sampan.formats.operators.declaration import declare, direct
 from sampan.formats.operators.elementwise import scale
 from sampan.ops import dense, scaling
@@ -61,3 +64,24 @@ def fully_connected(
 @declare("einsum", "Operands:tensors; equation")
 def einsum(operands: list[Tensor], equation: str) -> Tensor:
     return ops.einsum(equation, *operands)
+
+
+@declare("inverse", "Input -> Output")
+def inverse(x: Tensor) -> Tensor:
+    """LAPACK's, minus a term that is zero but has the inverse's gradient."""
+    wide = x.astype(x.dtype.wide)
+    try:
+        found = to_tensor(np.linalg.inv(wide.numpy()))
+    except np.linalg.LinAlgError as error:
+        raise DataError(f"cannot invert {x.spec}: {error}. Check the feed.") from None
+    return (found - found @ (wide - wide.detach()) @ found).astype(x.dtype)
+
+
+@declare("matrix_power", "X; n")
+def matrix_power(x: Tensor, n: int) -> Tensor:
+    if n < 0:
+        return matrix_power(inverse(x), -n)
+    if n < 2:
+        return x if n else ops.eye(x.shape[-1], dtype=x.dtype).expand(x.shape)
+    even = matrix_power(x @ x, n // 2)
+    return even @ x if n % 2 else even

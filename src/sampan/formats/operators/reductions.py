@@ -13,6 +13,7 @@ _AXES = "X, AxisTensor|AxisTensorList|dim|axis:ints; keep_dim|keepdim, reduce_al
 
 direct(ops.add_n, "add_n sum", "X:tensors")
 direct(ops.dist, "dist", "X, Y; p")
+direct(ops.renorm, "renorm", "X; p, axis, max_norm")
 direct(ops.cummax, "cummax", "x; axis, dtype:dtype -> out, indices")
 direct(ops.cummin, "cummin", "x; axis, dtype:dtype -> out, indices")
 direct(ops.kthvalue, "kthvalue", "X; k, axis, keepdim -> Out, Indices")
