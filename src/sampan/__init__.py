@@ -54,7 +54,8 @@ publish(
     | dict.fromkeys(
         ["disable_static", "enable_static", "in_dynamic_mode"], "sampan.static.programs"
     )
-    | dict.fromkeys(["get_autocast_dtype", "is_autocast_enabled"], "sampan.amp")
+    | dict.fromkeys(["autocast", "get_autocast_dtype", "is_autocast_enabled"], "sampan.amp")
+    | dict.fromkeys(["get_cuda_rng_state", "set_cuda_rng_state"], "sampan.device.cuda")
     | dict.fromkeys(_DEVICE_NAMES, "sampan.device")
     | dict.fromkeys(
         ["finfo", "get_flags", "iinfo", "set_flags", "set_printoptions", "disable_signal_handler"],

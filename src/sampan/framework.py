@@ -63,7 +63,8 @@ class iinfo:
 
 def set_flags(flags: dict[str, Any]) -> None:
     for name in flags:
-        if not name.removeprefix("FLAGS_").startswith(TUNING_FLAGS):
+        is_so = name == "FLAGS_use_stride_kernel" and flags[name]  # Views are always on.
+        if not is_so and not name.removeprefix("FLAGS_").startswith(TUNING_FLAGS):
             raise UnsupportedError(f"{caller_location()}: sampan lacks {name}. Leave it out.")
     _flags.update(flags)
 

@@ -118,3 +118,17 @@ def test_a_captured_function_edits_a_copy_too():
         return x.sum() - top.sum()
 
     assert edited(paddle.to_tensor(X)).item() == X.sum() - X[1].sum()
+
+
+def test_a_shape_goes_with_lists_and_tuples():
+    x = paddle.to_tensor(X)
+    assert x.shape == (4, 3) == x.size() and not x.shape != (4, 3) and x.shape != [3, 4]  # noqa: SIM202
+    assert (1,) + x.shape[:1] + (2,) == [1, 4, 2] and x.shape.numel() == 12  # noqa: RUF005
+    assert list(map(type, pickle.loads(pickle.dumps([x.shape, x.size])))) == [list, int]
+
+
+def test_the_state_of_the_generator_survives_a_checkpoint(tmp_path):
+    paddle.save({"state": paddle.get_rng_state()}, tmp_path / "state")
+    drawn = [paddle.rand([3]).tolist(), paddle.nn.Linear(2, 2).weight.tolist()]
+    paddle.set_rng_state(paddle.load(tmp_path / "state")["state"])
+    assert [paddle.rand([3]).tolist(), paddle.nn.Linear(2, 2).weight.tolist()] == drawn

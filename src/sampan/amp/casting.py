@@ -82,6 +82,16 @@ def auto_cast(
     return changed("casts", Casts(low, (WHITE | white) - black, (usual | black) - white, narrows))
 
 
+def autocast(
+    device_type: str | None,
+    dtype: DTypeName = "float16",
+    enabled: bool = True,
+    cache_enabled: bool = True,
+) -> changed:
+    """`auto_cast` at O1, as PyTorch spells it. It holds on every device, and caches nothing."""
+    return auto_cast(enabled, dtype=dtype)
+
+
 def checked_level(level: str) -> str:
     if level.upper() not in ("O0", "OD", "O1", "O2"):
         raise DataError(f"{caller_location()}: level is {level!r}. Use 'O0', 'OD', 'O1' or 'O2'.")

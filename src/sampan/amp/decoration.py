@@ -11,7 +11,13 @@ from sampan.nn import normalisation as norms
 from sampan.nn.layer import Layer
 from sampan.ops.elementwise import widen
 
-_BATCH_NORMS = norms.BatchNorm, norms.BatchNorm1D, norms.BatchNorm2D, norms.BatchNorm3D
+_BATCH_NORMS = (
+    norms.BatchNorm,
+    norms.BatchNorm1D,
+    norms.BatchNorm2D,
+    norms.BatchNorm3D,
+    norms.SyncBatchNorm,
+)
 _OTHER_NORMS = norms.LayerNorm, norms.InstanceNorm1D, norms.InstanceNorm2D, norms.InstanceNorm3D
 
 

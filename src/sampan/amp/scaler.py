@@ -118,7 +118,7 @@ class GradScaler:
         self._failed_steps.set_value(where(shrinks, 0, failed_steps))
         self._failed.set_value(failed.new_full([], False))
 
-    def minimize(self, optimizer: Optimizer, loss: Tensor) -> tuple[list[Any], Pairs]:
+    def minimize(self, optimizer: Optimizer, loss: Tensor | None = None) -> tuple[list[Any], Pairs]:
         """`step` and `update`. Call `backward()` on the scaled loss first."""
         self.step(optimizer)
         self.update()

@@ -18,6 +18,7 @@ _OPTIMIZERS = "adadelta adagrad adamax adamw lamb momentum rmsprop sgd"
 FORWARDED = {
     "sampan.tensor": "sampan",
     "sampan.cuda": "sampan.device.cuda",
+    "sampan.nn.loss": "sampan.nn",
     "sampan.nn.modules": "sampan.nn",
     **{f"sampan.tensor.{name}": "sampan" for name in _TENSOR.split()},
     **_parts("nn.layer", _LAYERS, ".nn"),

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan.core.count import count_of
 from sampan.core.device import Array
 from sampan.core.dlpack import HOST, adopt, export
 from sampan.core.dtype import (
@@ -24,6 +23,7 @@ from sampan.core.dtype import (
     float64,
 )
 from sampan.core.errors import DataError, DTypeError, ShapeError, UnsupportedError, caller_location
+from sampan.core.extents import ShapeList, count_of
 from sampan.core.methods import TensorMethods
 from sampan.core.mode import CannotCapture, Edits, mode
 from sampan.core.place import Place, device_at
@@ -52,7 +52,8 @@ class Tensor(TensorMethods):
 
     def __init__(self, source: Array | Node, stop_gradient: bool = True) -> None:
         if type(source) is not Array and isinstance(source, np.ndarray | list | Tensor):
-            source = to_tensor(source).source  # A program's `Tensor(values)`.
+            # A program's `Tensor(values)`, for which a list holds floats.
+            source = to_tensor(source, default_dtype() if type(source) is list else None).source
         self.source: Array | Node = source
         self._stop_gradient = stop_gradient
         self.origin: Target | None = None
@@ -65,7 +66,7 @@ class Tensor(TensorMethods):
 
     @property
     def shape(self) -> list[Dim]:
-        return list(self.spec.shape)
+        return ShapeList(self.spec.shape)
 
     @property
     def dtype(self) -> DType:

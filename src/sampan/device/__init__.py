@@ -3,6 +3,7 @@
 from sampan.core.device import DEVICES, current_device
 from sampan.core.place import Place, device_at
 from sampan.core.public import publish
+from sampan.core.tensor import Tensor
 
 __all__ = [
     "device_count",
@@ -26,8 +27,11 @@ def set_device(device: Place | str) -> Place:
     return Place(device_at(device).name)
 
 
-def get_device() -> str:
-    return current_device().name
+def get_device(input: Tensor | None = None) -> str | int:
+    """The current device's name; or the number of a tensor's, which for the CPU is -1."""
+    if input is None:
+        return current_device().name
+    return int(input.place.device.partition(":")[2] or -1)
 
 
 def get_available_device() -> list[str]:

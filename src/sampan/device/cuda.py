@@ -1,6 +1,7 @@
 """What programs ask of CUDA before they choose a device."""
 
 from sampan.core.device import DEVICES
+from sampan.core.errors import DataError, caller_location
 from sampan.core.place import Place, device_at
 from sampan.core.public import publish
 
@@ -21,6 +22,17 @@ def synchronize(device: Place | int | None = None) -> None:
 
 def empty_cache() -> None:
     """No memory of a GPU is held, so there is none to give back."""
+
+
+def get_cuda_rng_state() -> list[object]:
+    return []  # Every device draws from the one stream that `get_rng_state` gives.
+
+
+def set_cuda_rng_state(state_list: list[object]) -> None:
+    if state_list:
+        raise DataError(
+            f"{caller_location()}: a GPU's generator in Paddle is not sampan's. Call seed."
+        )
 
 
 publish(globals())

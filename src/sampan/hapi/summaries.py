@@ -40,7 +40,7 @@ def summary(
     try:
         net.eval()
         with no_grad():
-            net(*inputs) if isinstance(inputs, list | tuple) else net(inputs)
+            net(*inputs) if input is None else net(input)
     finally:
         for hook in hooks:
             hook.remove()

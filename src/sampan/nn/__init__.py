@@ -35,4 +35,7 @@ _NAMES = {"Module": "Layer", "ModuleList": "LayerList", "ModuleDict": "LayerDict
 _NAMES |= {f"{x[:-1]}d": x for x in list(globals()) if x.startswith(_LOWERCASE) and x.endswith("D")}
 globals().update({alias: globals()[name] for alias, name in _NAMES.items()})
 
-publish(globals(), {name: f"sampan.nn.{name}" for name in ("functional", "initializer", "utils")})
+publish(
+    globals(),
+    {name: f"sampan.nn.{name}" for name in ("functional", "init", "initializer", "utils")},
+)

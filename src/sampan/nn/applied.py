@@ -5,6 +5,7 @@ from typing import Any
 
 from sampan.core.tensor import Tensor
 from sampan.nn.layer import Layer
+from sampan.ops.spellings import respelt
 
 
 class Applied(Layer):
@@ -15,6 +16,7 @@ class Applied(Layer):
         self._function, self._option_names = function, tuple(options)
         vars(self).update(options)
 
+    @respelt
     def forward(self, x: Tensor) -> Any:
         return self._function(x, **{name: getattr(self, name) for name in self._option_names})
 

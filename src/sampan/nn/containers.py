@@ -128,6 +128,12 @@ class LayerList(_List):
         super().__init__()
         self.extend(sublayers or ())
 
+    def __add__(self, other: Iterable[Layer]) -> "LayerList":
+        return LayerList([*self, *other])
+
+    def __iadd__(self, other: Iterable[Layer]) -> Self:
+        return self.extend(other)
+
 
 class ParameterList(_OfParameters, _List):
     def __init__(self, parameters: Iterable[Parameter] | None = None) -> None:

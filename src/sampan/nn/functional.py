@@ -21,6 +21,7 @@ from sampan.ops.pooling import *
 from sampan.ops.rearranging import diag_embed as diag_embed
 from sampan.ops.rectifiers import *
 from sampan.ops.resampling import *
+from sampan.ops.unpooling import *
 
 publish(globals())
 exposure.expose(globals())

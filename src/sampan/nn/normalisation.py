@@ -8,9 +8,10 @@ from sampan.core.dtype import DTypeName, as_dtype
 from sampan.core.errors import ShapeError, UnsupportedError, caller_location
 from sampan.core.tensor import Name, Parameter, Tensor
 from sampan.nn import functional
-from sampan.nn.initializer import Constant
+from sampan.nn.initializer import Constant, Normal
 from sampan.nn.layer import Layer
 from sampan.nn.parameters import Optional, ParamAttr
+from sampan.nn.utils import over_spectral_norm
 from sampan.ops.scaling import activated
 from sampan.ops.spellings import respelt
 
@@ -25,6 +26,7 @@ __all__ = [
     "InstanceNorm3D",
     "LayerNorm",
     "LocalResponseNorm",
+    "SpectralNorm",
     "SyncBatchNorm",
 ]
 
@@ -291,3 +293,26 @@ class LocalResponseNorm(Layer):
 
     def extra_repr(self) -> str:
         return f"size={self.size}, alpha={self.alpha}, beta={self.beta}, k={self.k}"
+
+
+class SpectralNorm(Layer):
+    """A weight over an estimate of its greatest singular value, from the same start each time."""
+
+    def __init__(
+        self,
+        weight_shape: Sequence[int],
+        dim: int = 0,
+        power_iters: int = 1,
+        eps: float = 1e-12,
+        dtype: DTypeName = "float32",
+    ) -> None:
+        super().__init__()
+        self._dim, self._power_iters, self._epsilon = dim, power_iters, eps
+        self.weight_u, self.weight_v = (
+            self.create_parameter([size], ParamAttr(initializer=Normal(), trainable=False), dtype)
+            for size in (weight_shape[dim], math.prod(weight_shape) // weight_shape[dim])
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        u, v = self.weight_u.clone(), self.weight_v.clone()
+        return over_spectral_norm(x, u, v, self._dim, self._power_iters, self._epsilon)

@@ -1,8 +1,13 @@
 """Pooling as layers."""
 
-from sampan.core.tensor import Name
+from collections.abc import Callable
+from typing import ClassVar
+
+from sampan.core.tensor import Name, Tensor
 from sampan.nn import functional
 from sampan.nn.applied import Applied
+from sampan.nn.layer import Layer
+from sampan.ops.arguments import DimsLike
 from sampan.ops.geometry import Padding, PerAxis
 from sampan.ops.regions import OutputSize
 from sampan.ops.spellings import respelt
@@ -20,6 +25,9 @@ __all__ = [
     "MaxPool1D",
     "MaxPool2D",
     "MaxPool3D",
+    "MaxUnPool1D",
+    "MaxUnPool2D",
+    "MaxUnPool3D",
 ]
 
 
@@ -206,3 +214,37 @@ class AdaptiveAvgPool3D(Applied):
         super().__init__(
             functional.adaptive_avg_pool3d, output_size=output_size, data_format=data_format
         )
+
+
+class _MaxUnPool(Layer):
+    _function: ClassVar[Callable[..., Tensor]]
+    _format: ClassVar[str]
+
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        data_format: str | None = None,
+        output_size: DimsLike | None = None,
+        name: Name = None,
+    ) -> None:
+        super().__init__()
+        self._options = (kernel_size, stride, padding, data_format or self._format)
+        self.output_size = output_size
+
+    def forward(self, x: Tensor, indices: Tensor, output_size: DimsLike | None = None) -> Tensor:
+        size = self.output_size if output_size is None else output_size
+        return type(self)._function(x, indices, *self._options, size)
+
+
+class MaxUnPool1D(_MaxUnPool):
+    _function, _format = functional.max_unpool1d, "NCL"
+
+
+class MaxUnPool2D(_MaxUnPool):
+    _function, _format = functional.max_unpool2d, "NCHW"
+
+
+class MaxUnPool3D(_MaxUnPool):
+    _function, _format = functional.max_unpool3d, "NCDHW"

@@ -123,7 +123,7 @@ def remove_weight_norm(layer: L, name: str = "weight") -> L:
     raise DataError(f"{caller_location()}: {name!r} has no weight_norm to remove.")
 
 
-def _over_spectral_norm(
+def over_spectral_norm(
     weight: Tensor, u: Tensor, v: Tensor, dim: int, iterations: int, eps: float
 ) -> Tensor:
     """Power iteration moves u and v toward the first singular vectors, in place."""
@@ -144,7 +144,7 @@ class _SpectralNorm(_Computed):
     def weight(self, layer: Layer, in_call: bool) -> Tensor:
         weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
         iterations = self.iterations if in_call and layer.training else 0
-        return _over_spectral_norm(weight, u, v, self.dim, iterations, self.eps)
+        return over_spectral_norm(weight, u, v, self.dim, iterations, self.eps)
 
 
 def spectral_norm(

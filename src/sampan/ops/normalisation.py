@@ -8,6 +8,7 @@ from sampan.core.dtype import FLOATS, DTypeName, HostArray
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
+from sampan.core.size import Dim
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.arguments import as_dims
@@ -127,7 +128,7 @@ def _along(shares: Shares, x: Tensor, axis: int) -> Tensor:
 
 def layer_norm(
     x: Tensor,
-    normalized_shape: int | Sequence[int],
+    normalized_shape: int | Sequence[Dim],
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     epsilon: float = 1e-5,
@@ -141,7 +142,7 @@ def layer_norm(
 
 def rms_norm(
     input: Tensor,
-    normalized_shape: int | Sequence[int],
+    normalized_shape: int | Sequence[Dim],
     weight: Tensor | None = None,
     eps: float = 1e-5,
     name: Name = None,
@@ -178,7 +179,7 @@ def normalize(
     return result
 
 
-def _as_rows(function: str, x: Tensor, normalized_shape: int | Sequence[int]) -> Tensor:
+def _as_rows(function: str, x: Tensor, normalized_shape: int | Sequence[Dim]) -> Tensor:
     inner = list(as_dims(normalized_shape))
     if x.shape[-len(inner) :] != inner:
         raise ShapeError(

@@ -56,3 +56,11 @@ show("taken", paddle.take_along_dim(x, grid[0], 1), x.repeat(1, 2), x.softmax(di
 for pad in (nn.ReflectionPad1D(2), nn.CircularPad1d((1, 0)), nn.ConstantPad1D(1, 3.0)):
     show("padded", pad(x[None]))
 show("printed", str(x.dtype), str(x.place), x.shape == [3, 4])
+image = paddle.to_tensor(floats(1, 2, 4, 5))
+pooled = F.max_pool2d(image[..., :4], 2, return_mask=True)
+show("unpooled", nn.MaxUnPool2D(2)(*pooled), F.max_unpool2d(*pooled, 2, output_size=image.shape))
+show("spectral", nn.SpectralNorm(image.shape, 1, 200)(image), image.shape[:2] == (1, 2))
+weight = nn.Linear(300, 100).weight
+for fill in (nn.init.kaiming_uniform_, nn.init.xavier_normal_, nn.init.orthogonal_, nn.init.ones_):
+    fill(weight)
+    show("filled", f"{float(weight.square().mean()):.0e}")
