@@ -14,11 +14,12 @@ from sampan.core.registry import op
 from sampan.core.size import Dim
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
-from sampan.ops.creation import arange, full
+from sampan.ops.creation import Full, arange, full
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather, ScatterAdd
 from sampan.ops.samples import Draw, Sample
-from sampan.ops.slicing import concat
+from sampan.ops.scans import RunningSum
+from sampan.ops.slicing import Slice, concat
 
 POOL_TYPES = ("sum", "average", "sqrt", "max", "first", "last")
 _POWERS = {"average": 1, "sqrt": 0.5}  # Of the length, by which the sum is divided.
@@ -83,9 +84,15 @@ class SequenceReduce(Op):
 
 def owners(offsets: Tensor, rows: Dim) -> Tensor:
     """The sequence that each row is in: how many have ended before it."""
-    ends = offsets[1:]
-    endings = ScatterAdd(rows + 1)(full(ends.shape, 1, float64), ends)
-    return cast(endings[:rows].cumsum(0), int64)
+    _, ends = bounds(offsets)
+    endings = ScatterAdd(rows + 1)(Full(ends.spec.shape, float64, 1)(), ends)
+    return cast(RunningSum()(Slice((0,), (1,), (rows,))(endings)), int64)
+
+
+def bounds(offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each sequence's start and end. A subscript would ask about sizes, which export cannot."""
+    starts, ends = (Slice((first,), (1,), (offsets.shape[0] - 1,))(offsets) for first in (0, 1))
+    return starts, ends
 
 
 def _along_rows(column: Tensor, x: Tensor) -> Tensor:
@@ -99,7 +106,7 @@ def sequence_pool(x: Tensor, offsets: Tensor, pool_type: str, pad_value: float =
         raise DataError(f"{caller_location()}: {pool_type!r} is no pool_type. Use {POOL_TYPES}.")
     if kind not in ("first", "last"):
         return SequenceReduce(kind, pad_value)(x, offsets)
-    starts, ends = offsets[:-1], offsets[1:]
+    starts, ends = bounds(offsets)
     padded = concat([x, full([1, *x.shape[1:]], pad_value, x.dtype)])
     return Gather()(
         padded, where(ends > starts, starts if kind == "first" else ends - 1, x.shape[0])

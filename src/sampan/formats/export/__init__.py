@@ -8,9 +8,9 @@ from sampan.formats.export import (  # noqa: F401
     ordering,
     recurrent,
     reductions,
-    sequences,
     sources,
 )
 from sampan.formats.export.assembly import export
+from sampan.formats.export.sequences import with_ragged_inputs
 
-__all__ = ["export"]
+__all__ = ["export", "with_ragged_inputs"]

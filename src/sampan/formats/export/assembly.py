@@ -10,6 +10,7 @@ from sampan.core.errors import DataError, DTypeError, caller_location
 from sampan.core.spec import Spec
 from sampan.formats.export.calls import Call, Further, declared
 from sampan.formats.export.lowering import STORED, lower
+from sampan.formats.export.sequences import Offsets
 from sampan.formats.messages import DTYPE_NUMBERS
 from sampan.formats.program import Block, Model, Operator, Program, Variable
 from sampan.graph.ir import Graph, Node, ancestors
@@ -26,13 +27,16 @@ def export(
     `inputs` names the graph's first inputs, and `weights` gives each of the others a value and
     perhaps a name. Only named ones are trainable. Weights that no output needs are dropped.
     """
-    results = lower(Graph(graph.inputs, graph.outputs).replaced({}), graph.inputs[: len(inputs)])
+    graph = Graph(graph.inputs, graph.outputs).replaced({})
+    results = lower(graph, graph.inputs[: len(inputs)])
+    ragged = {node.inputs[0] for node in graph.nodes if isinstance(node.op, Offsets)}
     nodes = ancestors(results)
     wished = outputs or [None] * len(results)
     fetched = [name or f"fetch_name_{column}" for column, name in enumerate(wished)]
     assembly = _Assembly([*inputs, *fetched], {name for name, _ in weights.values()})
     for node, name in zip(graph.inputs, inputs, strict=False):
         assembly.names[node] = assembly.declare(name, node.spec)
+        assembly.variables[name].lod_level = int(node in ragged)
     arrays = {assembly.parameter(x, weights[x][0]): weights[x][1] for x in nodes if x in weights}
     for node in nodes:
         if isinstance(node.op, Call):

@@ -1,23 +1,55 @@
-"""The rule for pooling sequences, whose offsets are a tensor like any other."""
+"""Rules for sequences. Here offsets are a tensor, and in Paddle a part of the input they cut."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
+from sampan.core.dtype import EVERY, float32, int32, int64
+from sampan.core.op import Op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
+from sampan.formats.export.calls import call
 from sampan.formats.export.lowering import rule
+from sampan.graph.ir import Graph, Node
 from sampan.ops.creation import Full
 from sampan.ops.elementwise import where
 from sampan.ops.indexing import ScatterAdd
-from sampan.ops.picking import put
-from sampan.ops.sequences import SequenceReduce, owners
+from sampan.ops.picking import Put
+from sampan.ops.scans import RunningSum
+from sampan.ops.sequences import SequenceReduce, bounds, owners
+from sampan.ops.slicing import Concat, Slice
+from sampan.ops.views import Reshape
+
+
+@dataclass(frozen=True)
+class Offsets(Op):
+    """Those that were fed with a ragged input."""
+
+
+def with_ragged_inputs(graph: Graph, rows: Mapping[Node, Node]) -> Graph:
+    """The graph with each key of `rows`, which is offsets, read from the input that it cuts."""
+    return graph.replaced({key: Node(Offsets(), (x,), key.spec) for key, x in rows.items()})
+
+
+@rule(Offsets, dtypes=EVERY)
+def read_offsets(op: Offsets, result: Spec, x: Tensor) -> Tensor:
+    """Pooling is all that Paddle 3 can do with them, so a sequence's length is a sum of ones."""
+    ones = call("fill_any_like", Spec(x.spec.shape, float32), X=x, value=1.0, dtype=float32)
+    sums = Spec((count := result.shape[0] - 1, *x.shape[1:]), float32)
+    slots = {"Out": sums, "MaxIndex": sums._replace(dtype=int32)}
+    pooled = call("sequence_pool", slots, X=ones, pooltype="SUM", pad_value=0.0, is_test=True)
+    column = Slice((0,) * x.ndim, (1,) * x.ndim, (count, *[1] * (x.ndim - 1)))(pooled)
+    lengths = Reshape((count,))(column).astype(int64)
+    return Concat(0)(Full((1,), int64, 0)(), RunningSum()(lengths))
 
 
 @rule(SequenceReduce)
 def sequence_reduce(op: SequenceReduce, result: Spec, x: Tensor, offsets: Tensor) -> Tensor:
     count, owner = result.shape[0], owners(offsets, x.shape[0])
-    lengths = (offsets[1:] - offsets[:-1]).reshape([count, *[1] * (x.ndim - 1)])
+    starts, ends = bounds(offsets)
+    lengths = Reshape((count, *[1] * (x.ndim - 1)))(ends - starts)
     if op.kind == "max":
-        pooled = put(Full(result.shape, x.dtype, -math.inf)(), x, [owner], "maximum")
+        pooled = Put("maximum")(Full(result.shape, x.dtype, -math.inf)(), x, owner)
     else:
         pooled = ScatterAdd(count)(x, owner)
     if op.kind in ("average", "sqrt"):
