@@ -157,3 +157,13 @@ def test_kernels_refuse_an_index_outside(index, monkeypatch):
         x[indices, indices]
     with pytest.raises(IndexRangeError, match=rf"index {index}\b"):
         paddle.scatter(x, indices, x[:2])
+
+
+def test_augmented_assignment_to_a_part_keeps_the_gradient():
+    x, scale = (paddle.to_tensor(each, stop_gradient=False) for each in ([1.0, 2, 3], 4.0))
+    y = x.clone()
+    y[0] *= scale
+    y[1:] /= 2
+    y[2] **= 2
+    y.sum().backward()
+    assert (x.grad.tolist(), scale.grad.item()) == ([4, 0.5, 1.5], 1)

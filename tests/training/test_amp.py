@@ -120,3 +120,11 @@ def test_misuse_is_refused():
     scaler.unscale_(optimizer)
     with pytest.raises(GradientError, match="unscaled already"):
         scaler.unscale_(optimizer)
+
+
+def test_scale_and_edits_in_place_work_when_every_op_is_narrowed():
+    x = paddle.ones([2])
+    with paddle.amp.auto_cast(level="O2", dtype="bfloat16", use_promote=False):
+        scaled = paddle.scale(x, 3.0, 1.0)
+        x.add_(scaled)
+    assert (x.dtype, x.tolist()) == (paddle.float32, [5, 5])

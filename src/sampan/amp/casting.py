@@ -12,6 +12,7 @@ from sampan.core.op import Form, Op
 from sampan.core.registry import OPS
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import Cast, cast
+from sampan.ops.scaling import Scale
 
 WHITE = frozenset({"matmul", "convolve", "depthwise_convolve"})
 # Their results easily leave float16's range, or lose too much in eight bits.
@@ -43,6 +44,8 @@ class Casts:
     narrows_others: bool
 
     def __call__(self, op: Op, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if isinstance(op, Scale) and len(inputs) > 1:  # Its two numbers are always float32.
+            return [*self(op, inputs[:1]), *inputs[1:]]
         floats = {x.dtype for x in inputs if x.dtype.wide is float32}
         if not floats or isinstance(op, Cast) or op.form is Form.VIEW or op.updates is not None:
             return inputs

@@ -55,7 +55,11 @@ class TensorMethods:
     __ge__ = sampan.ops.logic.greater_equal
     __getitem__ = sampan.ops.subscripts.getitem
     __gt__ = sampan.ops.logic.greater_than
+    __imod__ = sampan.ops.rounding.remainder
+    __imul__ = sampan.ops.arithmetic.multiply
     __invert__ = sampan.ops.bitwise.bitwise_not
+    __ipow__ = sampan.ops.arithmetic.pow
+    __itruediv__ = sampan.ops.arithmetic.divide
     __le__ = sampan.ops.logic.less_equal
     __lshift__ = sampan.ops.bitwise.bitwise_left_shift
     __lt__ = sampan.ops.logic.less_than

@@ -31,6 +31,8 @@ def edit(x: Tensor, function: Callable[[Tensor], Tensor], reshapes: bool = False
 
     Only if it `reshapes` may the result have another shape or dtype. `x` is then a new name for it.
     """
+    if mode.casts and not reshapes:
+        function = _in_dtype_of_input(function)
     result = function(x)
     if result is x:
         return x
@@ -57,6 +59,22 @@ def edit(x: Tensor, function: Callable[[Tensor], Tensor], reshapes: bool = False
             raise CannotCapture(f"{caller_location()} edits an argument that needs a gradient")
         x.origin, x._stop_gradient = result.origin, result.stop_gradient
     return x
+
+
+def _in_dtype_of_input(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Mixed precision may compute in another float type, but cannot change the edited tensor's."""
+    return lambda x: function(x).astype(x.dtype) if x.dtype.is_float else function(x)
+
+
+def augmented(function: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    """`x *= y` edits nothing. But `x[key] *= y` then overwrites what the gradient has to read."""
+
+    @functools.wraps(function)
+    def operator(x: Tensor, y: Any) -> Tensor:
+        takes_gradient = not (x.stop_gradient and getattr(y, "stop_gradient", True))
+        return function(x.clone() if takes_gradient and mode.records_gradients else x, y)
+
+    return operator
 
 
 def rebind(x: Tensor, result: Tensor) -> None:

@@ -86,6 +86,8 @@ def attach(public: dict[str, Any]) -> None:
             METHODS[f"__{operator}__"] = public[name]
             if operator in BINARY_OPERATORS:
                 METHODS[f"__r{operator}__"] = reflected(public[name])
+    for operator in ("mul", "truediv", "pow", "mod"):  # Those whose gradients read their inputs.
+        METHODS[f"__i{operator}__"] = in_place.augmented(METHODS[f"__{operator}__"])
     for name, function in METHODS.items():
         is_plain = name in PLAIN or name.startswith("__")
         setattr(TensorMethods, name, function if is_plain else exposed(name, function))
