@@ -64,13 +64,13 @@ def test_a_missing_name_says_that_it_is_missing():
 def test_a_large_block_is_reused_only_when_no_view_of_it_is_left():
     size = 3 * memory.SMALLEST_KEPT + 5
     first = memory.allocate(size)
-    start, view = memory.address(first), first[8:].view(np.int8)
+    start, view = first.ctypes.data, first[8:].view(np.int8)
     del first
     second = memory.allocate(size)
-    assert memory.address(second) != start
+    assert second.ctypes.data != start
     del view
     gc.collect()
-    assert memory.address(memory.allocate(size - 1)) == start
+    assert memory.allocate(size - 1).ctypes.data == start
 
 
 def test_an_edit_of_an_expanded_tensor_leaves_its_source_alone():

@@ -61,6 +61,22 @@ def test_eight_threads_each_get_their_own_answer(scorer, predictor, cloned):
             np.testing.assert_allclose(got, scorer.expected(feed), atol=1e-5)
 
 
+def test_shapes_that_come_again_bring_new_values(scorer, predictor):
+    for seed, batch in enumerate([1, 2, 1, 1, 200, 2, 200]):
+        feed = scorer.feed(batch, 3, seed)
+        np.testing.assert_allclose(predict(predictor, feed), scorer.expected(feed), atol=1e-5)
+
+
+def test_an_output_that_is_an_input_outlasts_the_next_feed(scorer, tmp_path):
+    model = read_model(scorer.prefix)
+    model.program.outputs = {"dense": "dense"}
+    write_model(model, tmp_path / "echo")
+    predictor, first = create_predictor(Config(tmp_path / "echo")), scorer.feed(2, 2)
+    predict(predictor, first)
+    fill(predictor, scorer.feed(2, 2, seed=1))
+    np.testing.assert_array_equal(result(predictor), first["dense"])
+
+
 def test_one_thread_may_feed_and_read_while_another_runs(scorer, predictor):
     with ThreadPoolExecutor(1) as pool:
         for batch in (2, 3):

@@ -108,9 +108,8 @@ class Array:
 
     @classmethod
     def empty(cls, spec: Spec, device: Device) -> Array:
-        size = example(spec.bytes)
-        storage = Storage(device, device.allocate(size), size)
-        return cls(storage, spec.dtype, Layout.dense(spec.shape))
+        size, layout = _room(spec)
+        return cls(Storage(device, device.allocate(size), size), spec.dtype, layout)
 
     @classmethod
     def adopt(cls, values: HostArray, device: Device | None = None) -> Array:
@@ -133,6 +132,11 @@ class Array:
     def write(self, values: HostArray) -> None:
         self.storage.device.write(self, values)
         self.storage.version += 1
+
+
+@lru_cache(maxsize=1024)
+def _room(spec: Spec) -> tuple[int, Layout]:
+    return example(spec.bytes), Layout.dense(spec.shape)
 
 
 @lru_cache(maxsize=1024)

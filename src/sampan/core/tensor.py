@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -262,6 +262,13 @@ class Parameter(Tensor):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
+
+
+def arrays_of(tensors: Sequence[Tensor]) -> list[Array]:
+    """Each one's `array`, for calls with many arguments."""
+    if mode.capture:
+        return [x.array for x in tensors]
+    return [source if type(source := x.source) is Array else x.array for x in tensors]
 
 
 def shared_tensor(values: HostArray) -> Tensor:

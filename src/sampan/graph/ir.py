@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from sampan.core.formulas import Solver, solver
 from sampan.core.op import Op
-from sampan.core.size import Dim, Shape, Size, Symbol, settle
+from sampan.core.size import Shape, Size, Symbol, settle
 from sampan.core.spec import Spec
 
 _serials = itertools.count()
@@ -85,6 +86,11 @@ class Graph:
         return users
 
     @cached_property
+    def values(self) -> Solver:
+        """Gives the symbols' values in a call whose first inputs have the given shapes."""
+        return solver(self._sources)
+
+    @cached_property
     def symbols(self) -> Mapping[Symbol, tuple[int, int]]:
         """For each symbol, an input and an axis whose size is `linear` in it."""
         return {symbol: (place, axis) for symbol, (place, axis, _, _) in self._sources.items()}
@@ -96,13 +102,6 @@ class Graph:
             for place, node in enumerate(self.inputs)
             for axis, dim in enumerate(node.shape)
             if isinstance(dim, Size) and (linear := dim.linear)
-        }
-
-    def values(self, shapes: Sequence[Sequence[Dim]]) -> dict[Symbol, int]:
-        """The symbols' values in a call whose first inputs have these shapes."""
-        return {
-            symbol: (int(shapes[place][axis]) - constant) // factor
-            for symbol, (place, axis, factor, constant) in self._sources.items()
         }
 
     def escapes(self, node: Node) -> bool:

@@ -1,18 +1,31 @@
 """A predictor's inputs and outputs."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 
 import numpy as np
 
 from sampan.core import tensor
+from sampan.core.device import Storage
 from sampan.core.dtype import HostArray, as_dtype, bfloat16, float32
 from sampan.core.errors import DataError, DTypeError
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Variable
 from sampan.jit.feeds import offsets_tensor
+
+# A ranking model has dozens of inputs. In a small request, making their tensors would take several
+# times as long as running the model, so they are kept.
+SMALL_BYTES = 1024
+FEW_OFFSETS = 4
+REUSED_TENSORS = 2048
+
+
+@lru_cache(REUSED_TENSORS)
+def _few_offsets(name: str, *offsets: int) -> tensor.Tensor:
+    return offsets_tensor(name, [offsets])
 
 
 class DataType(Enum):
@@ -30,24 +43,34 @@ class Request:
 
     inputs: dict[str, tensor.Tensor] = field(default_factory=dict)
     outputs: dict[str, tensor.Tensor] = field(default_factory=dict)
+    # Small inputs' tensors and their memory, by name, shape and dtype, to be filled again.
+    reused: dict[Hashable, tuple[tensor.Tensor, HostArray]] = field(default_factory=dict)
+    storages: set[Storage] = field(default_factory=set)  # Of those.
+
+    def lasting(self, output: tensor.Tensor) -> tensor.Tensor:
+        """An output that is an input, or a view of one, must outlast the next feed."""
+        return output.clone() if output.array.storage in self.storages else output
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.request, self.feeds = Request(), False
 
 
 class Requests:
     """A thread that feeds has a request of its own. One that never has serves the latest."""
 
     def __init__(self) -> None:
-        self._threads = threading.local()
+        self._threads = _Thread()
         self._latest = Request()
 
     def own(self) -> Request:
-        if not hasattr(self._threads, "request"):
-            self._threads.request = Request()
-        request: Request = self._threads.request
-        self._latest = request
+        self._threads.feeds = True
+        self._latest = request = self._threads.request
         return request
 
     def current(self) -> Request:
-        return getattr(self._threads, "request", self._latest)
+        return self._threads.request if self._threads.feeds else self._latest
 
 
 class Tensor:
@@ -61,44 +84,58 @@ class Tensor:
         request = self._requests.current()
         return (request.inputs if self._is_input else request.outputs).get(key)
 
-    def _emptied(self, key: str) -> dict[str, tensor.Tensor]:
-        """This thread's inputs less that one, so that a refused value leaves no older one."""
+    def _emptied(self, key: str) -> Request:
+        """This thread's request less that input, so that a refused value leaves no older one."""
         if not self._is_input:
             raise DataError(f"{self._name} is an output. Feed those of get_input_handle.")
-        inputs = self._requests.own().inputs
-        inputs.pop(key, None)
-        return inputs
+        request = self._requests.own()
+        request.inputs.pop(key, None)
+        return request
 
     def reshape(self, shape: Sequence[int]) -> None:
         """As in Paddle, the data that is copied in brings its own shape."""
 
     def copy_from_cpu(self, data: HostArray) -> None:
-        inputs = self._emptied(self._name)
+        request = self._emptied(self._name)
         if not isinstance(data, np.ndarray):
             raise DTypeError(
                 f"the input {self._name} takes a NumPy array, not a {type(data).__name__}. "
                 "Convert it with numpy.array."
             )
-        if data.dtype == np.uint16 and self._variable.dtype is bfloat16:
+        if self._variable.dtype is bfloat16 and data.dtype == np.uint16:
             data = data.view(bfloat16.host)
+        if reused := request.reused.get(key := (self._name, data.shape, data.dtype)):
+            request.inputs[self._name], memory = reused
+            memory[...] = data
+            return
         try:
-            inputs[self._name] = tensor.shared_tensor(np.array(data, order="C"))
+            x = request.inputs[self._name] = tensor.shared_tensor(np.array(data, order="C"))
         except DTypeError as error:
             raise DTypeError(f"the input {self._name}: {error}") from None
+        is_kept = data.nbytes <= SMALL_BYTES and len(request.reused) < REUSED_TENSORS
+        if is_kept and x.array.storage.device.is_host:
+            request.reused[key] = x, x.array.read()
+            request.storages.add(x.array.storage)
 
     def share_external_data(self, data: tensor.Tensor) -> None:
-        inputs = self._emptied(self._name)
+        request = self._emptied(self._name)
         if not isinstance(data, tensor.Tensor):
             raise DTypeError(
                 f"the input {self._name} shares a Tensor's memory, not a {type(data).__name__}'s. "
                 "Call copy_from_cpu with an array."
             )
-        inputs[self._name] = data
+        request.inputs[self._name] = data
 
     def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
-        inputs = self._emptied(self._offsets)
+        request = self._emptied(self._offsets)
+        if len(lod) == 1 and type(level := lod[0]) is list and len(level) <= FEW_OFFSETS:
+            try:
+                request.inputs[self._offsets] = _few_offsets(self._name, *level)
+                return
+            except TypeError:
+                pass  # They are not numbers, as the error below will say.
         if len(lod):
-            inputs[self._offsets] = offsets_tensor(self._name, lod)
+            request.inputs[self._offsets] = offsets_tensor(self._name, lod)
 
     def lod(self) -> list[list[int]]:
         offsets = self._held(self._offsets)

@@ -52,11 +52,11 @@ class Predictor:
         with threads.limit(self._config._threads), plainly():
             feed = request.inputs.copy() if inputs is None else self._runner.feeds.ordered(inputs)
             values = self._runner(feed)
-        outputs = {}
-        for name, variable in self._program.outputs.items():
-            outputs[name] = values[variable]
-            if (offsets := values.get(offsets_key(variable))) is not None:
-                outputs[offsets_key(name)] = offsets
+            outputs = {}
+            for name, variable in self._program.outputs.items():
+                outputs[name] = request.lasting(values[variable])
+                if (offsets := values.get(offsets_key(variable))) is not None:
+                    outputs[offsets_key(name)] = offsets
         request.outputs = outputs
         return inputs is None or [outputs[name] for name in self._program.outputs]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.core.dtype import DType
+from sampan.core.device import Array
 from sampan.core.errors import (
     DataError,
     DTypeError,
@@ -16,15 +16,23 @@ from sampan.core.errors import (
     suggest,
 )
 from sampan.core.mode import mode
-from sampan.core.size import Shape
-from sampan.core.tensor import Tensor, shared_tensor, to_tensor
+from sampan.core.spec import Spec
+from sampan.core.tensor import Tensor, to_tensor
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Program, Variable
 from sampan.jit.input_spec import InputSpec
 
+REMEMBERED = 256  # Of the specs that each input has accepted.
 
-def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
+
+class Offsets(Tensor):
     """One level of Paddle's LoD: where each sequence starts, and where the last one ends."""
+
+    __slots__ = ("rows",)
+    rows: tuple[int]  # The end, as the start of a shape.
+
+
+def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Offsets:
     if len(lod) != 1:
         raise DataError(f"the input {name} has {len(lod)} levels of offsets. Give it one.")
     offsets = np.array(lod[0])
@@ -35,7 +43,9 @@ def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Tensor:
             f"the input {name} has the offsets {offsets}, which must be integers that start at 0 "
             "and never fall. Give the running total of its sequences' lengths."
         )
-    return shared_tensor(offsets.astype(np.int64, copy=False))
+    result = Offsets(Array.adopt(offsets.astype(np.int64, copy=False)))
+    result.rows = (listed[-1],)
+    return result
 
 
 class Feeds:
@@ -43,7 +53,7 @@ class Feeds:
         self._path, self._is_exact = path, program.has_exact_sizes
         self._inputs = {name: program.variables[name] for name in program.inputs}
         self._keys = {name: offsets_key(name) for name in program.inputs}
-        self._accepted: dict[str, tuple[int, Shape, DType]] = {}
+        self._checks = [(name, key, set[Spec]()) for name, key in self._keys.items()]
 
     def require_input(self, name: str) -> Variable:
         if name not in self._inputs:
@@ -70,16 +80,19 @@ class Feeds:
 
     def check(self, feed: Mapping[str, Tensor]) -> None:
         count, capturing = len(self._inputs), mode.capture
-        for name, key in self._keys.items():
+        for name, key, accepted in self._checks:
             if (x := feed.get(name)) is None:
                 self._refuse_unknown(feed)
                 raise DataError(f"{self._path}: the input {name} was never fed. Set every input.")
-            shape, dtype = x.spec
-            if capturing or self._accepted.get(name) != (len(shape), shape[1:], dtype):
+            if capturing:
                 self._check_spec(self._inputs[name], x)
-            if (offsets := feed.get(key)) is not None:
+            elif (spec := x.source.spec) not in accepted:
+                self._check_spec(self._inputs[name], x)
+                if len(accepted) < REMEMBERED:
+                    accepted.add(spec)
+            if type(offsets := feed.get(key)) is Offsets:
                 count += 1
-                if not capturing and (offsets.array.read().item(-1),) != shape[:1]:
+                if not capturing and offsets.rows != spec.shape[:1]:
                     raise ShapeError(
                         f"{self._path}: the input {name} is {x.spec}, but its offsets end at "
                         f"{offsets.tolist()[-1]}. They must end at its number of rows."
@@ -117,9 +130,6 @@ class Feeds:
                 f"is any size, but is {x.shape}. Reshape it, or export the model with None for "
                 "each size that varies."
             )
-        takes_any_rows = variable.shape is None or variable.shape[:1] == (-1,)
-        if not mode.capture and takes_any_rows:
-            self._accepted[variable.name] = x.ndim, x.spec.shape[1:], x.dtype
 
 
 def _fits(x: Tensor, declared: tuple[int, ...], is_exact: bool) -> bool:

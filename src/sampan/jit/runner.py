@@ -139,14 +139,13 @@ class Stretch:
 
     def _run_captured(self, values: Variables) -> None:
         own = values.maps[0]
-        given = {name: own[name] for name in self._reads if name in own}
-        if any(type(x) is list for x in given.values()):
-            tensors: list[Tensor] = []
+        names = tuple(filter(own.__contains__, self._reads))
+        tensors = list(map(own.__getitem__, names))
+        structure = dict, names, (None,) * len(names)  # What `flatten` would find, but quickly.
+        if list in map(type, tensors):
+            given, tensors = dict(zip(names, tensors, strict=True)), []
             structure = flatten(given, is_tensor, tensors)
-            names = [""] * len(tensors)
-        else:  # The same, but quick.
-            tensors, names = list(given.values()), list(given)
-            structure = dict, tuple(names), (None,) * len(names)
+            names = ("",) * len(tensors)
 
         def function(stand_ins: Sequence[Tensor]) -> dict[str, Any]:
             inner = ChainMap(unflatten(structure, iter(stand_ins)), self._runner.weights)

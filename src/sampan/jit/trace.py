@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 
 from sampan.core.autograd import Origin, leaf_gradients
 from sampan.core.device import Array, current_device
@@ -10,9 +11,9 @@ from sampan.core.errors import GradientError, caller_location
 from sampan.core.formulas import Evaluator, evaluator
 from sampan.core.mode import CannotCapture, Edits, changed, mode, no_grad
 from sampan.core.op import Gradients, Op
-from sampan.core.size import Shape, Size, depends_on_data, evaluate
+from sampan.core.size import Size, depends_on_data, evaluate
 from sampan.core.spec import Spec
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Tensor, arrays_of
 from sampan.graph.capture import Capture
 from sampan.graph.ir import Graph, Node, ancestors
 from sampan.jit.trees import Tree, flatten, unflatten
@@ -74,6 +75,9 @@ class Trace:
 
         self.scope, self.attributes = capture.scope, list(capture.attributes.values())
         self._arguments = capture.arguments
+        self._fitted = [x.spec for x in arguments]  # The latest that fitted.
+        self._admitted: list[int] = []  # The latest sizes that met the conditions.
+        self._kinds = tuple(x.dtype for x in arguments), tuple(x.ndim for x in arguments)
         self._checked: object = None
         self.gradients_read = {x: node is not None for x, node in capture.gradients_read.items()}
         self.state = list(capture.state)
@@ -108,13 +112,24 @@ class Trace:
         state = {node: array for array, node in capture.state.items()}
         self.plan = Plan(self.graph, current_device(), state)
 
-    def fits(self, shapes: Sequence[Shape]) -> bool:
+    def fits(self, specs: list[Spec]) -> bool:
+        if specs == self._fitted:
+            return True
+        shapes, dtypes = zip(*specs, strict=True)
+        if (dtypes, tuple(map(len, shapes))) != self._kinds:
+            return False
         dims, asked = self._evaluators
         values = self.graph.values(shapes)
-        if dims(values) != [dim for shape in shapes for dim in shape]:
+        if dims(values) != [*chain.from_iterable(shapes)]:
             return False
-        answers = zip(self.scope.conditions, asked(values), strict=True)
-        return all(holds(value) for (_, holds), value in answers)
+        if (sizes := asked(values)) != self._admitted:
+            if not all(
+                holds(x) for (_, holds), x in zip(self.scope.conditions, sizes, strict=True)
+            ):
+                return False
+            self._admitted = sizes
+        self._fitted = specs
+        return True
 
     @cached_property
     def _evaluators(self) -> tuple[Evaluator, Evaluator]:
@@ -147,8 +162,8 @@ class Trace:
         return shared or not self.written_storages.isdisjoint(storages)
 
     def __call__(self, arguments: Sequence[Tensor]) -> Tree:
-        given = [x.array for x in arguments]
-        arrays = [*map(_dense, given)]
+        given = arrays_of(arguments)
+        arrays = [x if x.is_upload else _dense(x) for x in given]
         arrays += [_dense(x.grad.array) for x in self.gradients_read if x.grad is not None]
         if self.backwards:  # They run the forward pass again, so they need state as it was.
             before = [*arrays, *self.state]

@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 
 from sampan.core.mode import mode
+from sampan.core.spec import Spec
 from sampan.core.system import hold_across_fork
-from sampan.core.tensor import Tensor
+from sampan.core.tensor import Tensor, arrays_of
 from sampan.jit.trace import Trace
 from sampan.jit.trees import Tree
 
-REMEMBERED_SHAPES = 1024
 # A function that fixes its sizes is captured for each. Compiled code is never freed, so after this
 # many the rest run eagerly, on kernels that serve every size.
 MOST_TRACES = 32
@@ -26,8 +26,7 @@ def guess_varying(x: Tensor) -> list[bool]:
 
 class Traces:
     def __init__(self) -> None:
-        self._by_kind: dict[Hashable, list[Trace]] = {}
-        self._recent: dict[Hashable, Trace] = {}
+        self._by_call: dict[Hashable, tuple[Trace, ...]] = {}
         self._eager: set[Hashable] = set()
 
     def find(
@@ -38,31 +37,31 @@ class Traces:
         varying: Callable[[], Sequence[Sequence[bool]]],
     ) -> Trace | None:
         """A trace for these arguments, or None if they run eagerly. Raises `CannotCapture`."""
-        arguments = tuple([(x.array.spec, x._stop_gradient) for x in tensors])
-        call = (structure, arguments, mode.records_gradients, mode.casts)
-        if (trace := self._recent.get(call)) is not None and trace.is_current():
+        specs = [x.spec for x in arrays_of(tensors)]
+        stops = tuple([x._stop_gradient for x in tensors])
+        call = (structure, stops, mode.records_gradients, mode.casts)
+        if trace := self._serving(call, specs):
             return trace
         with _capturing:
-            if (kind := _kind(structure, tensors)) in self._eager:
+            if _kind(structure, tensors) in self._eager:
                 return None
-            shapes = [spec.shape for spec, _ in arguments]
-            traces = self._by_kind.setdefault(kind, [])
-            trace = next((t for t in traces if t.is_current() and t.fits(shapes)), None)
-            if trace is None:
-                if any(t.is_obsolete() for t in traces):  # They would keep old weights alive.
-                    traces[:] = [t for t in traces if not t.is_obsolete()]
-                    self._recent.clear()
-                if len(traces) >= MOST_TRACES:
-                    message = (
-                        f"a function was captured for {MOST_TRACES} sizes; others run eagerly."
-                    )
-                    warnings.warn(message, stacklevel=4)
-                    return None
-                traces.append(trace := Trace(function, tensors, varying()))
-            if len(self._recent) >= REMEMBERED_SHAPES:
-                self._recent.clear()
-            self._recent[call] = trace
+            if trace := self._serving(call, specs):  # Another thread has just captured it.
+                return trace
+            # Obsolete ones would keep old weights alive.
+            kept = tuple(x for x in self._by_call.get(call, ()) if not x.is_obsolete())
+            self._by_call[call] = kept
+            if len(kept) >= MOST_TRACES:
+                message = f"a function was captured for {MOST_TRACES} sizes; others run eagerly."
+                warnings.warn(message, stacklevel=4)
+                return None
+            self._by_call[call] = (*kept, trace := Trace(function, tensors, varying()))
         return trace
+
+    def _serving(self, call: Hashable, specs: list[Spec]) -> Trace | None:
+        for trace in self._by_call.get(call, ()):
+            if trace.fits(specs) and trace.is_current():
+                return trace
+        return None
 
     def give_up(self, structure: Hashable, tensors: Sequence[Tensor]) -> None:
         """Try no more to capture calls like this one."""

@@ -1,6 +1,5 @@
 """A run of kernels with no Python between them."""
 
-import itertools
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -77,10 +76,9 @@ class Segment:
         formulas: dict[Dim, int] = {}
         self._formula = np.array([formulas.setdefault(w.value, len(formulas)) for w in words], int)
         self._slot = np.array([slot_of.get(w.owner, -1) if w.owner else -1 for w in words], int)
-        self._slot_sizes = [
-            {formulas.setdefault(node.spec.bytes, len(formulas)) for node in tenants}
-            for tenants in self.slots
-        ]
+        sizes = (node.spec.bytes for tenants in self.slots for node in tenants)
+        self._tenants = np.array([formulas.setdefault(x, len(formulas)) for x in sizes], int)
+        self._first_tenants = np.cumsum([0, *map(len, self.slots)])[:-1]
         self._shapes = [
             [formulas.setdefault(dim, len(formulas)) for dim in node.shape]
             for node in self.graph.outputs
@@ -89,7 +87,7 @@ class Segment:
         self._bound = lru_cache(REMEMBERED_SIZES)(self._bind)
 
     def __call__(self, inputs: Sequence[Array], sizes: Values) -> list[Array]:
-        words, arena_size, specs = self._bound(tuple(sizes.items()))
+        words, arena_size, specs = self._bound(tuple(sizes), tuple(sizes.values()))
         residents = self._residents.table()
         outputs = [Array.empty(spec, self.device) for spec in specs]
         arena = _arenas.of(self.device, arena_size)
@@ -119,14 +117,16 @@ class Segment:
                     return fault._replace(step=place)
         return None
 
-    def _bind(self, sizes: tuple[tuple[Symbol, int], ...]) -> tuple[bytes, int, list[Spec]]:
-        values = self._evaluate(dict(sizes))
-        largest = [max(map(values.__getitem__, each)) for each in self._slot_sizes]
-        ends = list(itertools.accumulate(size + -size % ALIGNMENT for size in largest))
-        starts = np.array([0, *ends[:-1], 0], np.int64)  # The last is for words with no slot.
+    def _bind(
+        self, symbols: tuple[Symbol, ...], sizes: tuple[int, ...]
+    ) -> tuple[bytes, int, list[Spec]]:
+        values = self._evaluate(dict(zip(symbols, sizes, strict=True)))
         numbers = np.array(values, np.int64)
+        largest = np.maximum.reduceat(numbers[self._tenants], self._first_tenants)
+        starts = np.zeros(len(largest) + 2, np.int64)  # The last is for words with no slot.
+        np.add.accumulate(largest + (ALIGNMENT - 1) & -ALIGNMENT, out=starts[1:-1])
         specs = [
             Spec(tuple(map(values.__getitem__, shape)), node.spec.dtype)
             for node, shape in zip(self.graph.outputs, self._shapes, strict=True)
         ]
-        return (numbers[self._formula] + starts[self._slot]).tobytes(), max(ends, default=0), specs
+        return (numbers[self._formula] + starts[self._slot]).tobytes(), starts.item(-2), specs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 
 from sampan.core.device import Array, Device, Program
 from sampan.core.dtype import DType, HostArray, float32
-from sampan.devices.cpu.memory import address, allocate
+from sampan.devices.cpu.memory import addresses, allocate
 
 if TYPE_CHECKING:
     from sampan.devices.cpu.isa import Isa
@@ -43,7 +44,7 @@ class CpuDevice(Device):
 
     def upload(self, values: HostArray) -> HostArray:
         values = values if values.flags.carray else values.copy()
-        # bfloat16 is not in Python's buffer protocol, through which addresses are taken.
+        # bfloat16 is not in Python's buffer protocol, through which views are made.
         return values.reshape(-1).view(np.uint8) if values.itemsize == 2 else values
 
     def read(self, array: Array) -> HostArray:
@@ -61,8 +62,8 @@ class CpuDevice(Device):
 
     def table(self, arrays: Sequence[Array]) -> HostTable:
         buffers = [array.storage.buffer for array in arrays]
-        starts = [address(b) + array.byte_offset for b, array in zip(buffers, arrays, strict=True)]
-        return HostTable(struct.pack(f"{len(starts)}P", *starts), buffers)
+        starts = map(operator.add, addresses(buffers), [array.byte_offset for array in arrays])
+        return HostTable(struct.pack(f"{len(buffers)}P", *starts), buffers)
 
     def link(self, steps: Sequence[tuple[Kernel, int]]) -> Program:
         from sampan.devices.cpu.program import CpuProgram

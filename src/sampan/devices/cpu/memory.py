@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,14 +14,15 @@ SMALLEST_KEPT = 1 << 17
 MOST_KEPT = 1 << 28
 MOST_BLOCKS = 32
 
-_Start = ctypes.c_char * 0
+_word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 # Oldest first. Blocks come back in any thread, even in the midst of `_take`, so no lock is held:
 # whoever pops a key owns the block.
 _spare: dict[int, HostArray] = {}
 
 
-def address(memory: HostArray) -> int:
-    return ctypes.addressof(_Start.from_buffer(memory.data))  # Far quicker than `memory.ctypes`.
+def addresses(buffers: Iterable[HostArray]) -> list[int]:
+    """NumPy's ABI has each right after the object's header. `ctypes.data` is ten times slower."""
+    return [_word_at(id(memory) + _HEADER).value for memory in buffers]
 
 
 def allocate(size: int) -> HostArray:
@@ -36,7 +38,7 @@ def allocate(size: int) -> HostArray:
 
 def _fresh(size: int) -> HostArray:
     memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -address(memory) % CACHE_LINE
+    start = -addresses([memory])[0] % CACHE_LINE
     return memory[start : start + size]
 
 
