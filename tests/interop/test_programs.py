@@ -34,5 +34,6 @@ def test_program_prints_what_it_does_in_paddle(program, paddle_3, tmp_path):
     want = shown(tmp_path / "paddle", paddle_3, program)
     got = shown(tmp_path / "sampan", sys.executable, "-m", "sampan", program)
     assert want
+    tolerance = {"rel": TOLERANCE.get(program.stem, 1e-3), "abs": 2e-5}
     for ours, theirs in zip(got, want, strict=True):
-        assert ours == pytest.approx(theirs, rel=TOLERANCE.get(program.stem, 1e-3), abs=2e-5)
+        assert ours == [x if isinstance(x, str) else pytest.approx(x, **tolerance) for x in theirs]
