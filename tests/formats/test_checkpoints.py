@@ -136,3 +136,10 @@ def test_what_could_not_be_loaded_is_not_saved_and_the_old_file_stays(tmp_path, 
     with pytest.raises(DataError, match="state_dict"):
         paddle.save(item, path)
     assert paddle.load(path) == [1] and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_shapes_and_sizes_are_saved_as_lists_and_numbers(tmp_path, protocol):
+    x = paddle.zeros([2, 3])
+    paddle.save({"shape": x.shape, "sizes": [x.size]}, tmp_path / "facts", protocol)
+    assert paddle.load(tmp_path / "facts") == {"shape": [2, 3], "sizes": [6]}

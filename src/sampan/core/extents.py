@@ -40,7 +40,7 @@ class _Callable:
         return ShapeList(self._shape) if dim is None else self._shape[dim]
 
 
-class _Count(_Callable, int):
+class Count(_Callable, int):
     def __reduce__(self) -> tuple[Any, ...]:
         return int, (int(self),)
 
@@ -52,6 +52,6 @@ class _SymbolicCount(_Callable, Size):
 def count_of(shape: Shape) -> Dim:
     """The number of elements, which when called gives the shape, or one size."""
     total = product(shape)
-    count = _SymbolicCount(total.terms) if isinstance(total, Size) else _Count(total)
+    count = _SymbolicCount(total.terms) if isinstance(total, Size) else Count(total)
     count._shape = shape
     return count
