@@ -41,6 +41,15 @@ def test_editing_a_retained_input_is_caught_through_a_view():
         squared.backward()
 
 
+def test_an_edit_to_values_that_no_gradient_reads_is_allowed():
+    x = leaf(1, 2)
+    y = x + 1
+    z = y * 2 / 4
+    y[0], z[1] = 0, 0
+    z.backward()
+    assert x.grad.tolist() == [0.5, 0]
+
+
 def test_each_leaf_owns_its_gradient():
     x, y = leaf(1), leaf(2)
     (x + y).backward()

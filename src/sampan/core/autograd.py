@@ -81,12 +81,11 @@ class Origin(Link):
             if type(saved) is Spec:
                 saved = _Dropped(saved, self.capture is not None), None
             source, version = saved
-            if version is not None and version != source.storage.version:
-                raise GradientError(
-                    f"{caller_location()}: an input of {self.op.name} was edited in place after "
-                    "it was used, so its gradient is lost. Call backward() before the edit."
-                )
-            tensors.append(tensor := Snapshot(source, target is None))
+            if version is None or version == source.storage.version:
+                tensors.append(tensor := Snapshot(source, target is None))
+            else:
+                tensors.append(tensor := _Edited(_Dropped(source.spec, False), target is None))  # type: ignore[arg-type]
+                tensor.name = self.op.name
             tensor.origin = target  # So that the gradient can be differentiated in its turn.
         grads = self.op.gradient(grad, *tensors)
         for target, x, part in zip(self.targets, tensors[1:], grads, strict=True):
@@ -98,6 +97,19 @@ class Snapshot(Tensor):
     """A tensor as it was when an op used it, whatever a capture has set it to since."""
 
     __slots__ = ()
+
+
+class _Edited(Snapshot):
+    """Values that are gone. That matters only to a gradient that reads them."""
+
+    __slots__ = ()
+
+    @property
+    def array(self) -> Array:
+        raise GradientError(
+            f"{caller_location()}: an input of {self.name} was edited in place after it was used, "
+            "so its gradient is lost. Call backward() before the edit."
+        )
 
 
 def _retained(tensor: Tensor) -> tuple[Any, int | None]:

@@ -79,7 +79,7 @@ class Multiply(Binary):
         return x * y
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor, y: Tensor) -> Gradients:
-        return grad * y, grad * x
+        return None if x.stop_gradient else grad * y, None if y.stop_gradient else grad * x
 
 
 @op
@@ -92,7 +92,7 @@ class Divide(Binary):
         return x / y
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor, y: Tensor) -> Gradients:
-        return grad / y, -grad * result / y
+        return grad / y, None if y.stop_gradient else -grad * result / y
 
 
 @op

@@ -11,6 +11,7 @@ from sampan.ops.labels import PickLabel, is_class, label_smooth
 from sampan.ops.losses import reduced, require_same_shape
 from sampan.ops.normalisation import log_softmax, softmax
 from sampan.ops.one_hot import one_hot
+from sampan.ops.views import expand
 
 __all__ = [
     "cross_entropy",
@@ -117,7 +118,7 @@ def _per_class(weight: Tensor, scores: Tensor) -> Tensor:
             f"{caller_location()}: the weights are {weight.shape}, but there must be one for each "
             f"of the {scores.shape[-1]} classes."
         )
-    return cast(weight, scores.dtype).expand(scores.shape)
+    return expand(cast(weight, scores.dtype), scores.shape)
 
 
 def _weighted(loss: Tensor, weights: Tensor | None, reduction: str, input: Tensor) -> Tensor:
