@@ -13,6 +13,7 @@ import numpy as np
 
 from sampan.core.dtype import HostArray, bfloat16
 from sampan.core.errors import DataError, DTypeError, ModelError, suggest
+from sampan.core.extents import Count
 from sampan.core.system import atomic_write
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.formats.pickles import Refused, read_pickle, write_pickle
@@ -132,6 +133,7 @@ def _stored(obj: Any) -> Any:
     def is_tensor(item: object) -> bool:
         return isinstance(item, Tensor)
 
+    obj = _mapped(obj, lambda item: type(item) is Count, int)  # Shapes become lists on the way.
     is_state = isinstance(obj, dict) and all(
         is_tensor(x) or (isinstance(x, dict) and not _holds(x, is_tensor)) for x in obj.values()
     )

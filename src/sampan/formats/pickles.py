@@ -15,7 +15,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from sampan.core.dtype import HostArray
-from sampan.core.extents import Count, ShapeList
 
 MAX_DEPTH = 100
 
@@ -153,11 +152,11 @@ def write_pickle(item: Any, file: BinaryIO, protocol: int) -> None:
 def _require_plain(item: Any, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise Refused(f"nests more than {MAX_DEPTH} deep")
-    if type(item) in _CONTAINERS or type(item) is ShapeList:  # Which is pickled as a list.
+    if type(item) in _CONTAINERS:
         for child in (*item, *(item.values() if isinstance(item, dict) else ())):
             _require_plain(child, depth + 1)
     elif type(item) is np.ndarray or isinstance(item, np.generic):
         if not _PLAIN.fullmatch(item.dtype.str):
             raise Refused(f"holds an array of {item.dtype}")
-    elif type(item) not in _SCALARS and type(item) is not Count:
+    elif type(item) not in _SCALARS:
         raise Refused(f"holds a {type(item).__name__}")
