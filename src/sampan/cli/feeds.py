@@ -24,7 +24,7 @@ def read_feed(path: Path, runner: Runner) -> dict[str, Tensor]:
     arrays, inputs = _arrays(path), runner.program.inputs
     if list(arrays) == [f"arr_{place}" for place in range(len(inputs))]:  # Saved without names.
         arrays = dict(zip(inputs, arrays.values(), strict=True))
-    feed = {}
+    feed: dict[str, Tensor] = {}
     try:
         for key, values in arrays.items():
             kind, _, name = key.partition(":")

@@ -53,7 +53,7 @@ class Call:
         self.spec = op.check(*inputs)
         self.layout = Layout.dense(self.spec.shape)
         elements = max(example(product(x.shape)) for x in (self.spec, *inputs))
-        self.is_small = elements <= SMALL_ELEMENTS and op.form is not Form.HOST
+        self.is_small = elements * op.effort <= SMALL_ELEMENTS and op.form is not Form.HOST
         self.is_view = op.form is Form.VIEW
         self.evaluate = op.evaluate if any(x.dtype.bytes == 2 for x in inputs) else op._quietly
 
@@ -71,6 +71,7 @@ class Op:
     retains_result: ClassVar[bool] = False
     is_final: ClassVar[bool] = False  # Made after gradients have been taken, so it declares none.
     updates: ClassVar[int | None] = None  # The input that the kernel edits into the result.
+    effort: ClassVar[int] = 1  # How many times longer than most its reference takes for an element.
     run_compiled: ClassVar[Callable[[Op, Sequence[Array], Spec], Array]]  # Set by the runtime.
     _calls: ClassVar[dict[tuple[object, ...], Call]]
 

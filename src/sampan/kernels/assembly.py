@@ -55,7 +55,7 @@ class _Assembly:
 
     def emit_pointwise(self) -> None:
         if len(self.results) == 1:  # Several may overwrite what another has yet to read.
-            self.results = [self.results[0].streamed()]
+            self.results = [self.results[0].streamed(self.buffers[:-1])]
             for buffer in self.buffers[:-1]:
                 current.get().unchanging(buffer.memory)
         in_order = all(m.op.form is Form.ELEMENTWISE or not m.inputs for m in self.kernel.members)

@@ -9,13 +9,13 @@ from sampan.core.dtype import DType, boolean, uint8, uint16
 from sampan.kernels import halves
 from sampan.kernels.emitter import Handle, current
 from sampan.kernels.loops import Position, inner_axis, is_one, volume
-from sampan.kernels.values import Index, Number, Value, as_value
+from sampan.kernels.values import Index, Number, Value, as_value, least
 
 Key = Index | Position
 
-# A result of this size would leave the caches before it is read. Stores that go past them do not
-# fetch their lines first, which saves a third of a copy's traffic.
-STREAMED_BYTES = 12 << 20
+# If a kernel touches this much, its result leaves the caches before it is read. Stores that go past
+# them do not fetch their lines first, which saves a third of a copy's traffic.
+STREAMED_BYTES = 24 << 20
 LINE_BYTES = 64
 
 
@@ -64,14 +64,21 @@ class Buffer:
         assert isinstance(count, int)
         return cls(current.get().local(_stored(dtype), count), dtype, shape, strides)
 
-    def streamed(self) -> Buffer:
+    def streamed(self, inputs: Sequence[Buffer]) -> Buffer:
         """The same memory, for a kernel that writes each element once and in whole rows."""
         size = volume(self.shape) * self.dtype.bytes
-        if isinstance(size, int) and size < STREAMED_BYTES:
+        if isinstance(size, int) and size * (1 + len(inputs)) < STREAMED_BYTES:
             return self
+        touched = size + sum(least(x.span, size) for x in inputs)
         row = as_value(self.shape[inner_axis(self.shape)] * self.dtype.bytes)
         whole_lines = (row & LINE_BYTES - 1 == 0) | (row == size)
-        return replace(self, streams=whole_lines & (as_value(size) >= STREAMED_BYTES))
+        return replace(self, streams=whole_lines & (as_value(touched) >= STREAMED_BYTES))
+
+    @property
+    def span(self) -> Index:
+        """About how many bytes lie between its first element and its last."""
+        steps = zip(self.shape, self.strides, strict=True)
+        return sum((dim - 1) * stride for dim, stride in steps) * self.dtype.bytes
 
     def offset(self, position: Sequence[Index]) -> Value:
         total: Index = 0

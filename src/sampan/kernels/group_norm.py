@@ -45,7 +45,7 @@ from sampan.ops.group_norm import (
 )
 
 STRIP_UNIT = 32  # Channels. Strips of such units are whole vectors and whole cache lines.
-ROWS_AHEAD = 8  # The hardware does not see a strip's next rows coming.
+ROWS_AHEAD = 16  # The hardware does not see a strip's next rows coming.
 ELEMENTS_AHEAD = 1024
 FAR = 4  # With mean^2 up to this many variances, cancelling costs about two bits.
 
@@ -93,12 +93,17 @@ class Strip:
                 vector[c] = 0
         if self.op.last:
             for start in serial(0, self.places, ROWS_IN_BLOCK):
-                for place in serial(start, least(start + ROWS_IN_BLOCK, self.places)):
+                stop = least(start + ROWS_IN_BLOCK, self.places)
+                for first in serial(start, stop, ROWS_AHEAD):  # So many are summed in registers.
                     for c in lanes(self.count):
-                        for buffer in read:
-                            buffer.prefetch(self.at(c, place + ROWS_AHEAD))
-                        for part, term in zip(parts, terms(c, self.at(c, place)), strict=True):
-                            part[c] += term
+                        held = [Variable(part[c], part.dtype) for part in parts]
+                        for place in serial(first, least(first + ROWS_AHEAD, stop)):
+                            for buffer in read:
+                                buffer.prefetch(self.at(c, place + ROWS_AHEAD))
+                            for each, term in zip(held, terms(c, self.at(c, place)), strict=True):
+                                each.value += term
+                        for part, each in zip(parts, held, strict=True):
+                            part[c] = each.value
                 for c in lanes(self.count):
                     for total, part in zip(totals, parts, strict=True):
                         total[c], part[c] = total[c] + part[c], 0
@@ -184,7 +189,7 @@ def strips(op: OverGroups, x: Buffer) -> Iterator[Strip]:
 
 @kernel(GroupNorm)
 def group_norm(op: GroupNorm, x: Buffer, weight: Buffer, bias: Buffer, result: Buffer) -> None:
-    result = result.streamed()
+    result = result.streamed([x])
     for strip in strips(op, x):
         (mean, gain), shift = strip.moments(), strip.vector()
         for c in lanes(strip.count):

@@ -86,7 +86,7 @@ def sorted_scatter_add(
     op: SortedScatterAdd, values: Buffer, targets: Buffer, order: Buffer, result: Buffer
 ) -> None:
     (outer, rows, width), [count] = result.shape, order.shape
-    result = result.streamed()
+    result = result.streamed([values])
 
     def entry(place: Value) -> tuple[Value, Value]:
         """The source and the target at a place in the order. Past the end, the target is `rows`."""

@@ -162,6 +162,7 @@ class GroupOrder(Op):
     """
 
     dtypes = (int32,)
+    effort = 8
 
     def infer(self, rows: Spec) -> Spec:
         if len(rows.shape) != 1:

@@ -58,7 +58,7 @@ class LogSoftmax(Shares):
 
     def reference(self, x: HostArray) -> HostArray:
         shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
-        total = np.exp(shifted).sum(-1, keepdims=True).clip(min=1)  # Less only in an empty row.
+        total = np.maximum(np.exp(shifted).sum(-1, keepdims=True), 1)  # Less only in an empty row.
         return np.asarray(shifted - np.log(total))
 
     def gradient(self, grad: Tensor, result: Tensor, x: Tensor) -> Gradients:

@@ -17,7 +17,7 @@ from sampan.core.size import Size
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
 from sampan.ops import activations
-from sampan.ops.creation import scalar
+from sampan.ops.creation import constant, scalar
 from sampan.ops.elementwise import Cast, Elementwise, cast, widen
 from sampan.ops.normalisation import softmax
 from sampan.ops.samples import SHAPES, Draw, Sample
@@ -44,7 +44,7 @@ class Scale(Elementwise):
     def gradient(
         self, grad: Tensor, result: Tensor, x: Tensor, factor: Tensor, bias: Tensor
     ) -> Gradients:
-        by_x = Scale()(grad, factor, scalar(0, factor.dtype))
+        by_x = Scale()(grad, factor, constant(0, factor.dtype))
         if factor.stop_gradient and bias.stop_gradient:
             return by_x, None, None
         if self.bias_after:
@@ -95,6 +95,8 @@ def scale(
     def number(value: float | Size | Tensor) -> Tensor:
         if isinstance(value, Tensor):
             return cast(value.reshape([]), dtype)
+        if dtype.is_float and type(value) in (float, int):
+            return constant(value, dtype)
         if dtype.is_float or isinstance(value, Size):
             return scalar(value, dtype)
         return cast(scalar(int(value), int64), dtype)  # So that a negative number wraps around.

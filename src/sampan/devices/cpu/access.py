@@ -37,7 +37,7 @@ class VectorMemory(VectorArithmetic):
         self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
         self.rest: Any = None  # How many they are, which is at least 1.
         # Loads that are not valid read this instead. It is as wide as the widest vector.
-        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 16), "zeros")
+        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 32), "zeros")
         self.zeros.linkage, self.zeros.global_constant = "private", True
         self.zeros.initializer = ir.Constant(self.zeros.value_type, None)
         self.constants: list[Handle] = []

@@ -31,10 +31,10 @@ from sampan.kernels.values import Value, as_value, at_least, at_most, ceil_divid
 
 KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
 
-# A few microseconds of work, against some 0.1 microseconds to claim a task that another core holds.
-ELEMENTS_IN_TASK = 16384
-# Partial sums in a reduction. More than one AVX2 register's worth hides the adder's latency.
-REDUCTION_LANES = 16
+# Claiming a task costs a few tenths of a microsecond and restarts the hardware's prefetching. But a
+# step's last task keeps the other threads waiting. So one takes from 1 to some 30 microseconds.
+FEWEST_IN_TASK, MOST_IN_TASK = 1 << 14, 1 << 19
+TASKS_PER_THREAD = 8
 
 
 class LlvmEmitter(VectorMemory):
@@ -89,7 +89,9 @@ class LlvmEmitter(VectorMemory):
 
     def parallel(self, count: Handle, cost: Handle) -> Iterator[Handle]:
         total, task = Value(count, int64), Value(self.task, int64)
-        batch = at_least(ELEMENTS_IN_TASK // at_least(Value(cost, int64), 1), 1)
+        each = at_least(Value(cost, int64), 1)
+        share = total // (Value(self.threads, int64) * TASKS_PER_THREAD)
+        batch = at_least(at_least(at_most(share, MOST_IN_TASK // each), FEWEST_IN_TASK // each), 1)
         with self.builder.if_then((task < 0).handle):
             self.builder.ret(as_value(ceil_divide(total, batch)).handle)
         for index in serial(task * batch, at_most(task * batch + batch, total)):
@@ -127,11 +129,13 @@ class LlvmEmitter(VectorMemory):
         terms: Callable[[Handle], list[Handle]],
         results: int,
     ) -> list[Handle]:
-        with self.vector(REDUCTION_LANES):
+        # Two registers of partial sums hide the adder's latency.
+        width = max(2 * self.isa.lanes, 16)
+        with self.vector(width):
             partials = [self.variable(dtype) for _ in range(results)]
             for _, assign in partials:
                 assign(initial)
-        for lane in self.lanes(count, REDUCTION_LANES):
+        for lane in self.lanes(count, width):
             for (partial, assign), value in zip(partials, terms(lane), strict=True):
                 value = self.spread(value)
                 if self.mask is not None:

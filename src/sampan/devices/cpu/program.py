@@ -27,7 +27,7 @@ def kernel_source(kernel: Kernel, isa: Isa) -> str:
     # 16-bit results are packed two vectors at a time, and then fill a whole register.
     is_tuned = kernel.anchor is not None and type(kernel.members[kernel.anchor].op) in TUNED
     packs = kernel.operands[-1].dtype.bytes == 2 and not is_tuned
-    emitter = LlvmEmitter(isa, min(2 * isa.lanes, 16) if packs else isa.lanes)
+    emitter = LlvmEmitter(isa, 2 * isa.lanes if packs else isa.lanes)
     assemble(kernel, emitter, TUNED)
     return emitter.finish()
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 from sampan.core.dtype import float32
-from sampan.devices.cpu.emitter import ELEMENTS_IN_TASK, cpu_emitter
+from sampan.devices.cpu.emitter import MOST_IN_TASK, cpu_emitter
 from sampan.devices.cpu.tuned import tuned
 from sampan.devices.cpu.tuned.tile import Tile, row_tiles
 from sampan.kernels.attention import attention, biased, shift_for, span
@@ -33,7 +33,7 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
     width = QUERY_VECTORS * cpu_emitter().isa.lanes
 
     sequences = offsets.shape[0] - 1
-    for batch, sequence, head in parallel(batches, sequences, heads, cost=ELEMENTS_IN_TASK):
+    for batch, sequence, head in parallel(batches, sequences, heads, cost=MOST_IN_TASK):
         start, stop = span(offsets, sequence, tokens)
         queries, sums = (Buffer.local(float32, size + SQUARE, width) for _ in range(2))
         results = Buffer.local(float32, width, size + SQUARE)
