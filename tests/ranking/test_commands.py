@@ -176,7 +176,13 @@ def test_a_bad_label_is_one_message_and_a_failing_status(model, tmp_path):
 def test_ctrl_c_leaves_the_earlier_model(logs, model):
     before = contents(model)
     command = [*COMMAND, "train", logs / "train.csv", "--epochs", "1000000", "--out", model]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background jobs ignore SIGINT, and their children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         next(line for line in process.stderr if line.startswith("epoch 2"))
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
