@@ -20,6 +20,7 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "head_number": (1,),
     "out_dtype": (-1,),
     "ring_id": (-1,),  # No other process takes part.
+    "unpooling_type": ("max",),
 }
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan import ops
-from sampan.core.size import Dim
+from sampan.core.size import Dim, is_negative
 from sampan.core.tensor import Tensor
 from sampan.formats.operators.declaration import declare, direct, unhonoured
 from sampan.formats.operators.values import Ragged
-from sampan.ops import borders, convolution, pooling, resampling, warping
+from sampan.ops import borders, convolution, pooling, resampling, unpooling, warping
 
 _WINDOW = "strides, paddings, padding_algorithm"
 _FILTER = f"{_WINDOW}, dilations, groups, data_format"
@@ -142,6 +142,25 @@ def pool_with_positions(
         return tuple(adapt(x, 1 if is_global else window, return_mask=True))
     largest = getattr(pooling, name)
     return tuple(largest(x, window, strides, paddings, return_mask=True, ceil_mode=rounds_up))
+
+
+@declare(
+    "unpool unpool3d",
+    "X, Indices, output_size:sizes; ksize, strides, paddings|padding, data_format",
+)
+def unpool(
+    x: Tensor,
+    indices: Tensor,
+    size: list[Dim] | None,
+    window: list[int],
+    strides: list[int],
+    paddings: list[int],
+    layout: str | None = None,
+) -> Tensor:
+    """Paddle works out a size for varying images from their -1s, and so writes a negative one."""
+    spread = unpooling.max_unpool2d if x.ndim == 4 else unpooling.max_unpool3d
+    size = size if size and not any(is_negative(each - 1) for each in size) else None
+    return spread(x, indices, window, strides, paddings, _layout(layout, x), size)
 
 
 def _resizer(rounds_factors: bool, smooths: bool = False) -> Callable[..., Tensor]:
