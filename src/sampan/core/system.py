@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -36,6 +37,15 @@ def cgroup_quotas(root: Path = Path("/")) -> Iterator[float]:
                     quota, period = map(int, text.split())
                     if quota > 0:
                         yield quota / period
+
+
+@cache
+def last_cache_bytes() -> int | None:
+    """The size of the CPU's third level of cache, where the system tells it."""
+    with suppress(OSError, ValueError):
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index3/size").read_text()
+        return int(size.strip().removesuffix("K")) << 10
+    return None
 
 
 def cache_folder() -> Path:

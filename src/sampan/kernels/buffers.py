@@ -13,9 +13,6 @@ from sampan.kernels.values import Index, Number, Value, as_value, least
 
 Key = Index | Position
 
-# If a kernel touches this much, its result leaves the caches before it is read. Stores that go past
-# them do not fetch their lines first, which saves a third of a copy's traffic.
-STREAMED_BYTES = 24 << 20
 LINE_BYTES = 64
 
 
@@ -65,14 +62,18 @@ class Buffer:
         return cls(current.get().local(_stored(dtype), count), dtype, shape, strides)
 
     def streamed(self, inputs: Sequence[Buffer]) -> Buffer:
-        """The same memory, for a kernel that writes each element once and in whole rows."""
-        size = volume(self.shape) * self.dtype.bytes
-        if isinstance(size, int) and size * (1 + len(inputs)) < STREAMED_BYTES:
+        """The same memory, for a kernel that writes each element once and in whole rows.
+
+        If the kernel touches most of the cache, its result will have left before it is read. Stores
+        that go past the cache do not fetch their lines first, which saves up to half the traffic.
+        """
+        size, most = volume(self.shape) * self.dtype.bytes, current.get().cache_bytes * 3 // 4
+        if isinstance(size, int) and size * (1 + len(inputs)) < most:
             return self
         touched = size + sum(least(x.span, size) for x in inputs)
         row = as_value(self.shape[inner_axis(self.shape)] * self.dtype.bytes)
         whole_lines = (row & LINE_BYTES - 1 == 0) | (row == size)
-        return replace(self, streams=whole_lines & (as_value(touched) >= STREAMED_BYTES))
+        return replace(self, streams=whole_lines & (as_value(touched) >= most))
 
     @property
     def span(self) -> Index:

@@ -16,6 +16,7 @@ class Emitter(ABC):
     """Emits code as a kernel's Python runs. 16-bit floats reach it as uint16."""
 
     converts_float16 = False  # If set, float16 is reinterpreted, and converted to or from float32.
+    cache_bytes = 32 << 20  # As much of the last level as a kernel can count on.
 
     @abstractmethod
     def constant(self, number: float, dtype: DType) -> Handle: ...

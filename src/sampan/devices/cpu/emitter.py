@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 
 from sampan.core.dtype import DType, int64
+from sampan.core.system import last_cache_bytes
 from sampan.devices.cpu.access import VectorMemory
 from sampan.devices.cpu.compiler import ENTRY
 from sampan.devices.cpu.isa import Isa
@@ -41,6 +42,7 @@ class LlvmEmitter(VectorMemory):
     def __init__(self, isa: Isa, lanes: int | None = None) -> None:
         self.isa, self.default_width = isa, lanes or isa.lanes
         self.converts_float16 = isa.has("f16c")
+        self.cache_bytes = min(last_cache_bytes() or self.cache_bytes, self.cache_bytes)
         super().__init__(isa.register_bytes)
         function = ir.Function(self.module, KERNEL, ENTRY)
         self.words, self.arrays, self.error, self.threads, self.task = function.args
