@@ -1,6 +1,7 @@
 """A predictor's inputs and outputs."""
 
 import threading
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -20,10 +21,11 @@ from sampan.jit.feeds import offsets_tensor
 # times as long as running the model, so they are kept.
 SMALL_BYTES = 1024
 FEW_OFFSETS = 4
-REUSED_TENSORS = 2048
+REUSED_OFFSETS = 2048
+REUSED_SHAPES = 8  # Of each input.
 
 
-@lru_cache(REUSED_TENSORS)
+@lru_cache(REUSED_OFFSETS)
 def _few_offsets(name: str, *offsets: int) -> tensor.Tensor:
     return offsets_tensor(name, [offsets])
 
@@ -46,6 +48,7 @@ class Request:
     # Small inputs' tensors and their memory, by name, shape and dtype, to be filled again.
     reused: dict[Hashable, tuple[tensor.Tensor, HostArray]] = field(default_factory=dict)
     storages: set[Storage] = field(default_factory=set)  # Of those.
+    shapes: Counter[str] = field(default_factory=Counter)  # How many of them each input has.
 
     def lasting(self, output: tensor.Tensor) -> tensor.Tensor:
         """An output that is an input, or a view of one, must outlast the next feed."""
@@ -112,9 +115,10 @@ class Tensor:
             x = request.inputs[self._name] = tensor.shared_tensor(np.array(data, order="C"))
         except DTypeError as error:
             raise DTypeError(f"the input {self._name}: {error}") from None
-        is_kept = data.nbytes <= SMALL_BYTES and len(request.reused) < REUSED_TENSORS
+        is_kept = data.nbytes <= SMALL_BYTES and request.shapes[self._name] < REUSED_SHAPES
         if is_kept and x.array.storage.device.is_host:
             request.reused[key] = x, x.array.read()
+            request.shapes[self._name] += 1
             request.storages.add(x.array.storage)
 
     def share_external_data(self, data: tensor.Tensor) -> None:
