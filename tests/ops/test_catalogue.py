@@ -79,5 +79,5 @@ def test_generated_kernels_match_numpy_in_float64(name, dtype, monkeypatch):
                 assert np.isfinite(got).all()
                 continue
             tolerance = TOLERANCE[dtype] * slack
-            scale = np.abs(want).max(initial=0)
+            scale = np.abs(want).max(initial=sampan.finfo(dtype).tiny)  # Subnormals are coarse.
             np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * scale)
