@@ -1,16 +1,22 @@
 """Linear maps, table lookups and distances."""
 
+from collections.abc import Sequence
 from functools import reduce
 
-from sampan.core.dtype import promote
+from sampan.core.device import Array
+from sampan.core.dtype import HostArray, float32, float64, promote
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.mode import mode, no_grad
+from sampan.core.op import Gradients
+from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
+from sampan.ops.arithmetic import Add
 from sampan.ops.bounds import maximum
 from sampan.ops.creation import ones
 from sampan.ops.elementwise import cast, where, widen
 from sampan.ops.indexing import Gather, ScatterAdd
 from sampan.ops.lengths import vector_norm
+from sampan.ops.products import Matmul
 from sampan.ops.row_gradient import gather_rows
 from sampan.ops.views import expand
 
@@ -25,12 +31,41 @@ def rounded(result: Tensor, *inputs: Tensor) -> Tensor:
     return cast(result, reduce(promote, floats)) if floats else result
 
 
+class _Affine(Matmul):
+    """A product and its bias as one eager call, which if small costs more than its arithmetic."""
+
+    def infer(self, x: Spec, y: Spec, *bias: Spec) -> Spec:
+        return super().infer(x, y)
+
+    def reference(self, x: HostArray, y: HostArray, *bias: HostArray) -> HostArray:
+        return x @ y + bias[0]
+
+    def run(self, inputs: Sequence[Array], spec: Spec) -> Array:
+        return Add().run([Matmul().run(inputs[:2], spec), inputs[2]], spec)
+
+    def gradient(self, grad: Tensor, result: Tensor, x: Tensor, y: Tensor, *_: Tensor) -> Gradients:
+        return *super().gradient(grad, result, x, y), grad
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: Name = None) -> Tensor:
     """x @ weight + bias, with a weight of [in, out]."""
+    if (
+        isinstance(bias, Tensor)
+        and not (mode.capture or mode.casts)
+        and _are_plain(x, weight, bias)
+    ):
+        return _Affine()(x, weight, bias)
     product = x @ weight
     if bias is None:
         return product
     return product + (cast(bias, product.dtype) if mode.casts else bias)
+
+
+def _are_plain(x: Tensor, weight: Tensor, bias: Tensor) -> bool:
+    """Whether nothing needs to be promoted, reshaped, or rounded between the two ops."""
+    (shape, dtype), row = weight.spec, bias.spec
+    fits = len(shape) == 2 and row == (shape[1:], dtype) and isinstance(x, Tensor) and x.ndim > 1
+    return fits and x.dtype is dtype and dtype in (float32, float64)
 
 
 def bilinear(

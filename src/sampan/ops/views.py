@@ -185,6 +185,8 @@ def transpose(x: Tensor, perm: Axes, *other: DimLike, name: Name = None) -> Tens
 
 
 def moveaxis(x: Tensor, source: Axes, destination: Axes, name: Name = None) -> Tensor:
+    if type(source) is type(destination) is int and source == destination == -1 and x.ndim:
+        return x  # As most calls that work along the last axis ask.
     transposition = _moving(x.ndim, as_ints(source), as_ints(destination))
     return transposition(x) if transposition else x
 

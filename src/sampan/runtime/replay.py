@@ -75,7 +75,12 @@ class Replay:
         value_at = values.__getitem__
         for reference, arguments, result, dtype, order in self.steps:
             values[result] = np.asarray(reference(*map(value_at, arguments)), dtype, order)
-        return [Tensor(Array.adopt(values[place].copy())) for place in self.results]
+        taken, grads = set(map(id, inputs + self.constants)), []
+        for grad in map(value_at, self.results):  # Each must own its memory.
+            is_shared = grad.base is not None or id(grad) in taken
+            taken.add(id(grad))
+            grads.append(Tensor(Array.adopt(grad.copy() if is_shared else grad)))
+        return grads
 
 
 def _changes_nothing(node: Node) -> bool:
