@@ -170,3 +170,19 @@ def test_float16_is_scaled_by_numbers_that_it_cannot_hold(call):
     for function in (call, paddle.jit.to_static(call)):
         got = function(paddle.to_tensor(values)).numpy()
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("eager", ["", "compiled"])
+def test_eager_linear_and_its_second_derivative_match_pytorch(eager, monkeypatch):
+    monkeypatch.setenv("SAMPAN_EAGER", eager)
+    values = [np.random.default_rng(0).normal(size=shape) for shape in [(2, 3, 5), (5, 4), (4,)]]
+    ours = [paddle.to_tensor(x, stop_gradient=False) for x in values]
+    theirs = [torch.tensor(x, requires_grad=True) for x in values]
+    for grad, result, inputs in (
+        (paddle.grad, F.linear(*ours), ours),
+        (torch.autograd.grad, theirs[0] @ theirs[1] + theirs[2], theirs),
+    ):
+        first = grad((result**2).sum(), inputs, create_graph=True)
+        sum((x**2).sum() for x in first).backward()
+    for got, want in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(got.grad.numpy(), want.grad.numpy(), rtol=1e-10)
