@@ -24,7 +24,7 @@ from sampan.core.dtype import (
 )
 from sampan.core.dtype import boolean as bool
 from sampan.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from sampan.core.place import CPUPlace, CUDAPlace
+from sampan.core.place import CPUPlace, CUDAPlace, CustomPlace, XPUPlace
 from sampan.core.public import publish
 from sampan.core.random import get_rng_state, seed, set_rng_state
 from sampan.core.tensor import Tensor, from_dlpack, from_numpy, to_tensor
@@ -39,7 +39,7 @@ manual_seed, newaxis = seed, None
 _MODULES = (
     *("amp", "autograd", "base", "callbacks", "device", "framework", "hapi", "incubate"),
     *("inference", "io", "jit", "linalg", "metric", "nn", "optimizer", "ranking", "regularizer"),
-    *("static", "text", "utils", "distributed", "version"),
+    *("static", "testing", "text", "utils", "distributed", "version"),
 )
 _DEVICE_NAMES = (
     *("get_device", "set_device"),

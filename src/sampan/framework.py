@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan.core import flags as known
 from sampan.core.dtype import DTypeName, as_dtype, get_default_dtype, set_default_dtype
 from sampan.core.errors import DTypeError, UnsupportedError, caller_location
 from sampan.core.mode import mode, no_grad
@@ -19,10 +20,9 @@ __all__ += ["EagerParamBase", "Parameter", "disable_signal_handler", "in_dygraph
 
 # These steer Paddle's allocator, libraries or IR, and so change no result here.
 TUNING_FLAGS = (
-    *("allocator", "conv_workspace", "cudnn", "eager_delete", "embedding_deterministic"),
+    *("allocator", "conv_workspace", "cudnn", "embedding_deterministic"),
     *("enable_pir", "fraction_of", "memory_fraction", "use_mkldnn", "use_onednn"),
 )
-_flags: dict[str, Any] = {}
 
 
 @dataclass(init=False)
@@ -63,15 +63,18 @@ class iinfo:
 
 def set_flags(flags: dict[str, Any]) -> None:
     for name in flags:
+        if name in known.DEFAULTS:
+            known.as_number(name, flags[name])
+            continue
         is_so = name == "FLAGS_use_stride_kernel" and flags[name]  # Views are always on.
         if not is_so and not name.removeprefix("FLAGS_").startswith(TUNING_FLAGS):
             raise UnsupportedError(f"{caller_location()}: sampan lacks {name}. Leave it out.")
-    _flags.update(flags)
+    known.given.update(flags)
 
 
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
-    """Each flag as it was set, or None."""
-    return {name: _flags.get(name) for name in ([flags] if isinstance(flags, str) else flags)}
+    """Each flag as it was set; or its default, which for most is None."""
+    return {name: known.value(name) for name in ([flags] if isinstance(flags, str) else flags)}
 
 
 def set_printoptions(

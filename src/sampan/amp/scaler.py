@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.core.errors import DataError, GradientError, ModelError, caller_location
+from sampan.core.following import relocate
 from sampan.core.mode import Edits, changed, mode, no_grad
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.nn.clip import Pairs
@@ -68,6 +69,8 @@ class GradScaler:
     def scale(self, var: Tensor) -> Tensor:
         if not self._enable:
             return var
+        for state in (self._scale, self._sound_steps, self._failed_steps, self._failed):
+            relocate(state, var._device)
         with changed("casts", None):
             return widen(var) * cast(self._scale, var.dtype.wide)
 
@@ -85,8 +88,9 @@ class GradScaler:
         probes = [zero]  # x * 0 is NaN unless x is finite, and a sum of those cannot overflow.
         for parameter in optimizer._parameter_list:
             if (grad := parameter.grad) is not None:
-                probes.append(cast((entries(grad) * 0).sum(), zero.dtype))
-                parameter.grad = map_entries(grad, lambda x: x / cast(self._scale, x.dtype))
+                with changed("device", grad._device):
+                    probes.append(cast((entries(grad) * 0).sum(), zero.dtype))
+                    parameter.grad = map_entries(grad, lambda x: x / cast(self._scale, x.dtype))
         overflowed = self._overflows[mode.capture, optimizer] = reduce(operator.add, probes) != 0
         self._failed.set_value(self._failed | overflowed)
 
@@ -99,8 +103,11 @@ class GradScaler:
         if not self._settings["use_dynamic_loss_scaling"]:  # `update` need not be called.
             del self._overflows[mode.capture, optimizer]
 
-    @changed("casts", None)
     def update(self) -> None:
+        with changed("casts", None), changed("device", self._scale._device):
+            self._update()
+
+    def _update(self) -> None:
         self._overflows.clear()
         if mode.capture:
             mode.capture.depend_on(self, "_settings")

@@ -1,11 +1,11 @@
 """The op x dtype x device table. No cell is written down: each is found by capturing a call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from sampan.catalogue.examples import EXAMPLES, Inputs
-from sampan.core.device import DEVICES
+from sampan.core.device import device_named
 from sampan.core.dtype import DType, bfloat16, float16, float32, float64
 from sampan.core.errors import DTypeError
 from sampan.core.mode import CannotCapture, changed
@@ -38,14 +38,14 @@ class Row(NamedTuple):
     cells: dict[tuple[str, DType], Kind]
 
 
-def rows() -> Iterator[Row]:
+def rows(devices: Sequence[str] = ("cpu",)) -> Iterator[Row]:
     """Public functions, and then the primitives that they are made of."""
     for name in sorted(EXAMPLES, key=lambda name: (name.rpartition(".")[0], name)):
-        yield Row(name, None, _on_each_device({x: _function_kind(name, x) for x in DTYPES}))
+        yield Row(name, None, _on_each(devices, {x: _function_kind(name, x) for x in DTYPES}))
     for each in sorted(OPS, key=lambda each: each.name):
         kinds = {x: _primitive_kind(each) if x in each.dtypes else Kind.MISSING for x in DTYPES}
         if set(kinds.values()) != {Kind.MISSING}:
-            yield Row(each.__name__, each, _on_each_device(kinds))
+            yield Row(each.__name__, each, _on_each(devices, kinds))
 
 
 def results_of(name: str, inputs: Inputs) -> list[Tensor]:
@@ -55,9 +55,9 @@ def results_of(name: str, inputs: Inputs) -> list[Tensor]:
     return results
 
 
-def _on_each_device(kinds: dict[DType, Kind]) -> dict[tuple[str, DType], Kind]:
+def _on_each(devices: Sequence[str], kinds: dict[DType, Kind]) -> dict[tuple[str, DType], Kind]:
     """A kernel is written once, so every device has it."""
-    return {(device, dtype): kind for device in DEVICES for dtype, kind in kinds.items()}
+    return {(device, dtype): kind for device in devices for dtype, kind in kinds.items()}
 
 
 def _primitive_kind(declaration: type[Op]) -> Kind:
@@ -67,7 +67,7 @@ def _primitive_kind(declaration: type[Op]) -> Kind:
 
 def _function_kind(name: str, dtype: DType) -> Kind:
     try:
-        with changed("capture", capture := Capture()):
+        with changed("device", device_named("cpu")), changed("capture", capture := Capture()):
             nodes = ancestors(map(capture.node_of, results_of(name, Inputs(dtype))))
     except DTypeError:
         return Kind.MISSING

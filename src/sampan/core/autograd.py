@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from sampan.core.device import Array, Storage
+from sampan.core.device import ACCELERATORS, Array, Storage
 from sampan.core.errors import GradientError, ShapeError, UnsupportedError, caller_location
 from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.size import identical, same_shape
@@ -244,7 +244,11 @@ def _propagate(
         if link in blocked or (useful is not None and useful.isdisjoint(link.targets)):
             continue
         _require_usable(link)
-        for target, part in link.propagate(total):
+        parts = link.propagate(total)
+        if ACCELERATORS:
+            with changed("device", total._device):
+                parts = iter(list(parts))
+        for target, part in parts:
             pending[target] = pending[target] + part if target in pending else part
         if not retain_graph:
             link.saved = None

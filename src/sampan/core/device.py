@@ -1,13 +1,20 @@
-"""The narrow interface between sampan and a device, and the memory that a device holds."""
+"""What the runtime asks of a device, which ones are open, and the memory that they hold."""
 
 from __future__ import annotations
 
+import os
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype
+from sampan.core.errors import DeviceError, caller_location
+from sampan.core.mode import mode
 from sampan.core.size import Shape, example
 from sampan.core.spec import Layout, Spec
 
@@ -34,8 +41,22 @@ Program = Callable[[Sequence[Table], bytes, int], Fault | None]
 
 
 class Device(ABC):
-    name: str
     is_host = False  # Whether `read` and `upload` are free, so that NumPy may do small ops.
+    has_groups = False  # Whether a kernel's lanes are threads, of which thousands run at once.
+    has_library = False  # For matmul.
+    buckets_sizes = False  # Whether a program also wants its words with sizes rounded up.
+    most_operands: int | None = None  # Of one kernel.
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.seconds: dict[str, float] = defaultdict(float)  # These two are for its report.
+        self.sizes: dict[str, int] = defaultdict(int)
+
+    @contextmanager
+    def timer(self, part: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.seconds[part] += perf_counter() - start
 
     @abstractmethod
     def allocate(self, size: int) -> Buffer:
@@ -65,12 +86,57 @@ class Device(ABC):
         """The width of the column panels in which matmul wants its right operand, if it does."""
         return None
 
+    def synchronize(self) -> None:  # noqa: B027 On the CPU, work is done when its call returns.
+        """Wait for all that has been launched."""
 
-DEVICES: dict[str, Device] = {}
+
+ACCELERATORS: list[Device] = []  # Those that are open. With none, tensors cannot be mixed up.
+_opening = threading.RLock()
+
+
+class Devices:
+    opened: ClassVar[dict[str, Device]] = {}
+    default: ClassVar[Device | None] = None
+    open: ClassVar[Callable[[str, int], Device]]  # Set by `sampan.devices`.
+    # Overwrites an array with another on the same device. Set by the runtime.
+    copy: ClassVar[Callable[[Array, Array], None]]
+
+
+def device_named(name: str, asked_by: str = "") -> Device:
+    """`cpu`; or a kind, with a colon and a number if it is not the first of those."""
+    if name in Devices.opened:
+        return Devices.opened[name]
+    kind, colon, number = name.strip().lower().partition(":")
+    kind, number = "gpu" if kind == "cuda" else kind, number if colon else "0"
+    try:
+        if not number.isdecimal() or (kind == "cpu" and int(number)):
+            raise DeviceError("write it as 'cpu', 'gpu' or 'gpu:1'.")
+        with _opening:
+            if (full := kind if kind == "cpu" else f"{kind}:{int(number)}") not in Devices.opened:
+                ACCELERATORS.append(device := Devices.open(kind, int(number)))
+                Devices.opened[full] = device
+    except DeviceError as error:
+        raise DeviceError(f"{asked_by or caller_location()}: no device {name!r}: {error}") from None
+    return Devices.opened[full]
 
 
 def current_device() -> Device:
-    return DEVICES["cpu"]
+    """Where new tensors go."""
+    return mode.device or Devices.default or _first_default()
+
+
+def _first_default() -> Device:
+    Devices.default = device_named(os.environ.get("SAMPAN_DEVICE") or "cpu", "SAMPAN_DEVICE")
+    return Devices.default
+
+
+def require_on(device: Device, arrays: Iterable[Array]) -> None:
+    for array in arrays:
+        if (other := array.storage.device) is not device:
+            raise DeviceError(
+                f"got tensors on {device.name} and on {other.name}. Move them to one device with "
+                "`to`, or call set_device before they are made."
+            )
 
 
 class Storage:
@@ -132,6 +198,18 @@ class Array:
     def write(self, values: HostArray) -> None:
         self.storage.device.write(self, values)
         self.storage.version += 1
+
+    def assign(self, source: Array) -> None:
+        """Overwrite the elements with those of an array on any device."""
+        device = self.storage.device
+        if device.is_host or source.storage.device is not device:
+            self.write(source.read())
+        else:
+            Devices.copy(self, source)
+
+    def on(self, device: Device) -> Array:
+        """Itself if it is there, and otherwise a copy."""
+        return self if self.storage.device is device else Array.adopt(self.read().copy(), device)
 
 
 @lru_cache(maxsize=1024)

@@ -43,6 +43,14 @@ class UnsupportedError(SampanError, NotImplementedError):
     """A valid request that sampan cannot carry out."""
 
 
+class DeviceError(UnsupportedError):
+    """A device is absent or has failed, or tensors are on different ones."""
+
+
+class OutOfMemoryError(SampanError, MemoryError):
+    """A device has no room. Nothing has been changed, and it can still be used."""
+
+
 def suggest(name: str, known: Iterable[str], likeness: float = 0) -> str:
     """A sentence that names the nearest of `known`, with a space before it; or nothing."""
     folded = {candidate.casefold(): candidate for candidate in known}
@@ -53,7 +61,8 @@ def suggest(name: str, known: Iterable[str], likeness: float = 0) -> str:
 def caller_location() -> str:
     """`file:line` of the innermost frame that is the user's rather than ours."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and (module := frame.f_globals.get("__name__", "")).startswith("sampan."):
+    ours = ("sampan.", "contextlib")  # Its decorators stand between our frames.
+    while frame.f_back and (module := frame.f_globals.get("__name__", "")).startswith(ours):
         if module.startswith("sampan.cli."):
             return "sampan"  # A command has no line of the user's.
         frame = frame.f_back

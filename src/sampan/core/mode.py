@@ -8,6 +8,7 @@ from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
+    from sampan.core.device import Device
     from sampan.core.op import Op
     from sampan.core.tensor import Tensor
     from sampan.graph.capture import Capture
@@ -21,6 +22,7 @@ class Mode(threading.local):
     records_gradients = True
     capture: Capture | None = None
     threads: int | None = None
+    device: Device | None = None  # Where new tensors go, if not to the process's default.
     # Mixed precision: gives an op's inputs in the dtypes that it is to run in. It must hash.
     casts: Callable[[Op, Sequence[Tensor]], Sequence[Tensor]] | None = None
     timings: list[tuple[str, float]] | None = None  # If set, each step adds its name and seconds.

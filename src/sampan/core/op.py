@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from sampan.core.autograd import Origin
-from sampan.core.device import Array, current_device
+from sampan.core.device import ACCELERATORS, Array, current_device, require_on
 from sampan.core.dtype import EVERY, DType, HostArray, as_dtype
 from sampan.core.errors import DTypeError, SampanError, caller_location
 from sampan.core.mode import changed, mode
@@ -141,6 +141,8 @@ class Op:
             takes_gradient = takes_gradient or not x._stop_gradient
         device = arrays[0].storage.device if arrays else current_device()
         try:
+            if ACCELERATORS:
+                require_on(device, arrays)
             call = self._calls.get(tuple(key)) or self._prepare([x.spec for x in arrays])
             by_numpy = call.is_small and device.is_host and _ENVIRONMENT.get(_EAGER) != _COMPILED
             if not by_numpy or call.is_view:

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from sampan.core.device import DEVICES, Device, current_device
-from sampan.core.errors import UnsupportedError, caller_location
+from sampan.core.device import Device, current_device, device_named
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -15,6 +14,12 @@ class Place:
 
     def is_gpu_place(self) -> bool:
         return self.device.startswith("gpu")
+
+    def is_xpu_place(self) -> bool:
+        return self.device.startswith("xpu")
+
+    def is_custom_place(self) -> bool:
+        return not (self.is_cpu_place() or self.is_gpu_place() or self.is_xpu_place())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and other.device == self.device
@@ -33,16 +38,20 @@ class CPUPlace(Place):
 
 class CUDAPlace(Place):
     def __init__(self, id: int) -> None:
-        super().__init__(f"gpu:{id}")
-        device_at(self)
+        super().__init__(device_named(f"gpu:{id}").name)
+
+
+class XPUPlace(Place):
+    def __init__(self, id: int) -> None:
+        super().__init__(device_named(f"xpu:{id}").name)
+
+
+class CustomPlace(Place):
+    def __init__(self, type: str, id: int = 0) -> None:
+        super().__init__(device_named(f"{type}:{id}").name)
 
 
 def device_at(place: Place | str | None) -> Device:
     if place is None:
         return current_device()
-    name = place.device if isinstance(place, Place) else str(place).lower()
-    if name not in DEVICES:
-        raise UnsupportedError(
-            f"{caller_location()}: there is no device {name!r}. Use one of {list(DEVICES)}."
-        )
-    return DEVICES[name]
+    return device_named(place.device if isinstance(place, Place) else str(place))

@@ -3,27 +3,39 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from sampan.core.device import Array
+from sampan.core.device import ACCELERATORS, Array, Device, current_device
 from sampan.core.dtype import HostArray
+from sampan.core.place import Place, device_at
+from sampan.core.system import after_fork
 from sampan.core.tensor import Tensor
 
 _shared = np.random.default_rng()
 _private: ContextVar[np.random.Generator] = ContextVar("generator")
+_streams: dict[Device, Tensor] = {}
+_seed: int | None = None  # For a device that is opened later.
 
 
 def generator() -> np.random.Generator:
     return _private.get(_shared)
 
 
-@cache
-def stream() -> Tensor:
-    """The uint64[1] counter of random ops. It is state, so a captured function can advance it."""
-    return Tensor(Array.adopt(_first_count(None)))
+def stream(device: Device | None = None) -> Tensor:
+    """A device's uint64[1] counter for random ops. It is state, which a plan can advance."""
+    if (device := device or current_device()) not in _streams:
+        _streams[device] = Tensor(Array.adopt(_first_count(_seed), device))
+    return _streams[device]
+
+
+def _keep_to_host() -> None:
+    for device in ACCELERATORS:
+        _streams.pop(device, None)
+
+
+after_fork(_keep_to_host)
 
 
 def _first_count(seed: int | None) -> HostArray:
@@ -32,20 +44,23 @@ def _first_count(seed: int | None) -> HostArray:
 
 def seed(seed: int) -> None:
     """Make what is drawn from now on repeatable."""
-    seed = int(seed) % 2**64
+    global _seed
+    seed = _seed = int(seed) % 2**64
     generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
-    stream().array.write(_first_count(seed))
+    for each in _streams.values():
+        each.array.write(_first_count(seed))
 
 
-def get_rng_state(device: object = None) -> list[Any]:
+def get_rng_state(device: Place | str | None = None) -> list[Any]:
     """What `set_rng_state` takes to draw the same again. `save` can hold it."""
-    return [{"generator": generator().bit_generator.state, "stream": stream().tolist()}]
+    count = stream(device_at(device)).tolist()
+    return [{"generator": generator().bit_generator.state, "stream": count}]
 
 
-def set_rng_state(state_list: list[Any], device: object = None) -> None:
+def set_rng_state(state_list: list[Any], device: Place | str | None = None) -> None:
     [state] = state_list
     generator().bit_generator.state = state["generator"]
-    stream().array.write(np.array(state["stream"], np.uint64))
+    stream(device_at(device)).array.write(np.array(state["stream"], np.uint64))
 
 
 @contextmanager

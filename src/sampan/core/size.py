@@ -295,6 +295,11 @@ def ceil_divide(dividend: Dim, divisor: int) -> Dim:
     return quotient(dividend + (divisor - 1), divisor)
 
 
+def bucket(size: int) -> int:
+    """Rounded up to one of eight sizes in each doubling, which adds an eighth at most."""
+    return size + -size % (1 << max(size.bit_length() - 4, 0))
+
+
 def unknown() -> Size:
     """A size that a host step finds as the plan runs. A function that asks of it runs eagerly."""
     assert mode.capture

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan.core.device import Array
+from sampan.core.device import Array, Device, current_device
 from sampan.core.dlpack import HOST, adopt, export
 from sampan.core.dtype import (
     DType,
@@ -82,7 +82,11 @@ class Tensor(TensorMethods):
 
     @property
     def place(self) -> Place:
-        return Place(self.source.storage.device.name if type(self.source) is Array else "cpu")
+        return Place(self._device.name)
+
+    @property
+    def _device(self) -> Device:
+        return source.storage.device if type(source := self.source) is Array else current_device()
 
     @cached_property
     def name(self) -> str:
@@ -143,7 +147,8 @@ class Tensor(TensorMethods):
         if not isinstance(value, Tensor):
             values = np.asarray(value)
             is_bits = self.dtype is bfloat16 and values.dtype == np.uint16  # As Paddle holds them.
-            value = to_tensor(values.view(bfloat16.host) if is_bits else values)
+            place = None if mode.capture else "cpu"
+            value = to_tensor(values.view(bfloat16.host) if is_bits else values, place=place)
         if value.spec != self.spec:
             error = ShapeError if value.dtype is self.dtype else DTypeError
             raise error(
@@ -153,10 +158,10 @@ class Tensor(TensorMethods):
         if mode.capture:
             mode.capture.assign(self, value)
         elif self.array.layout.repeats_elements:  # Paddle's `expand` is a copy, and ours a view.
-            self.source = value.detach().clone().source
+            self.source = value.detach().clone().array.on(self._device)
             Edits.note()
         else:
-            self.array.write(value.array.read())
+            self.array.assign(value.array)
 
     def numpy(self) -> HostArray:
         return self.array.read().copy()
@@ -288,6 +293,8 @@ def to_tensor(
         data = joined
     if isinstance(data, Tensor):
         twin = data.detach().astype(dtype or data.dtype).clone()
+        if not mode.capture:
+            twin.source = twin.array.on(device)
         twin._stop_gradient = stop_gradient
         return twin
     try:
@@ -303,14 +310,17 @@ def to_tensor(
 
 
 def from_numpy(ndarray: HostArray) -> Tensor:
-    """Row-major, writable memory is shared."""
-    return shared_tensor(ndarray.view())
+    """On the CPU. Row-major, writable memory is shared."""
+    return Tensor(Array.adopt(ndarray.view(), device_at("cpu")))
 
 
 def from_dlpack(
     dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None
 ) -> Tensor:
     """Another library's array, or its capsule. Row-major, writable memory is shared."""
-    device_at(device)
-    values = adopt(dlpack)
-    return shared_tensor(values.copy() if copy else values)
+    target, values = device_at(device or "cpu"), adopt(dlpack)
+    if copy is False and not target.is_host:
+        raise DataError(
+            f"{caller_location()}: reaching {target.name} takes a copy. Leave `copy` out."
+        )
+    return Tensor(Array.adopt(values.copy() if copy else values, target))

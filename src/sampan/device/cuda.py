@@ -1,31 +1,29 @@
-"""What programs ask of CUDA before they choose a device."""
+"""What programs ask of CUDA."""
 
-from sampan.core.device import DEVICES
+from sampan import device as any_device
 from sampan.core.errors import DataError, caller_location
-from sampan.core.place import Place, device_at
+from sampan.core.place import Place
 from sampan.core.public import publish
 
-__all__ = ["device_count", "empty_cache", "is_available", "synchronize"]
+__all__ = ["device_count", "is_available", "synchronize"]
 
 
 def device_count() -> int:
-    return sum(name.startswith("gpu") for name in DEVICES)
+    return any_device.device_count("gpu")
 
 
 def is_available() -> bool:
     return device_count() > 0
 
 
-def synchronize(device: Place | int | None = None) -> None:
-    device_at(device if isinstance(device, Place) else f"gpu:{device or 0}")
-
-
-def empty_cache() -> None:
-    """No memory of a GPU is held, so there is none to give back."""
+def synchronize(device: Place | str | int | None = None) -> None:
+    if device is None and str(any_device.get_device()).startswith("gpu"):
+        return any_device.synchronize()
+    any_device.synchronize(device if isinstance(device, Place | str) else f"gpu:{device or 0}")
 
 
 def get_cuda_rng_state() -> list[object]:
-    return []  # Every device draws from the one stream that `get_rng_state` gives.
+    return []  # `get_rng_state` serves every device.
 
 
 def set_cuda_rng_state(state_list: list[object]) -> None:
@@ -35,4 +33,4 @@ def set_cuda_rng_state(state_list: list[object]) -> None:
         )
 
 
-publish(globals())
+publish(globals(), dict.fromkeys(any_device.MEMORY_NAMES, "sampan.device.memory"))

@@ -141,6 +141,7 @@ class Capture:
             strides = None if source.layout.is_dense else source.layout.strides
             self.state[source] = self.input(source.spec, strides)
         self.depend_on(tensor, "stop_gradient")
+        self.depend_on(tensor, "source")  # It may move to another device.
         if isinstance(tensor, Parameter):
             self.weights[self.state[source]] = tensor
         return self.state[source]

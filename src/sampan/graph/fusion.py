@@ -32,7 +32,7 @@ class Group:
         return _can_inline(reader) and node in self.members
 
 
-def fuse(graph: Graph) -> list[Group]:
+def fuse(graph: Graph, most_operands: int | None = None) -> list[Group]:
     """Working backwards, each node joins the first group that reads it, if that is legal."""
     after_product: set[Node] = set()
     for node in graph.nodes:
@@ -57,6 +57,8 @@ def fuse(graph: Graph) -> list[Group]:
         group = min((group_of[user] for user in readers), key=_position, default=None)
         inside = [user for user in readers if group_of[user] is group]
         stored = len(inside) < len(graph.users[node])
+        if group and most_operands and _tensors_with(node, group) > most_operands:
+            group = None
         if group is None or not _joins(node, group, inside, stored, after_product, updated):
             has_loops = node.op.form not in POINTWISE
             groups.append(group := Group(node, node if has_loops else None))
@@ -79,6 +81,11 @@ def _stays_elementwise(node: Node, graph: Graph) -> bool:
         user and user.op.form is Form.ELEMENTWISE and same_shape(user.shape, node.shape)
         for user in graph.users[node]
     )
+
+
+def _tensors_with(node: Node, group: Group) -> int:
+    """The most that the group would load and store, if the node joined it."""
+    return len({*group.operands, *node.inputs}) + len(group.results)
 
 
 def _position(group: Group) -> int:

@@ -12,7 +12,9 @@ from sampan.graph.schedule import Schedule
 TYPICAL_SIZE = 128
 
 
-def assign_slots(schedule: Schedule, external: Collection[Node]) -> list[list[Node]]:
+def assign_slots(
+    schedule: Schedule, external: Collection[Node], reuse: bool = True
+) -> list[list[Node]]:
     """Each slot's tenants. Those in `external` have memory of their own."""
     owners = [
         [schedule.places[node].owner for node in (*step.results, *step.operands)]
@@ -37,7 +39,7 @@ def assign_slots(schedule: Schedule, external: Collection[Node]) -> list[list[No
             free.remove(slot)
             slots[slot].append(owner)
             sizes[slot] = max(sizes[slot], size)
-        free[:0] = (slot_of[owner] for owner in inside if last_use[owner] == index)
+        free[:0] = (slot_of[owner] for owner in inside if reuse and last_use[owner] == index)
     return slots
 
 

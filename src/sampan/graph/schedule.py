@@ -26,11 +26,11 @@ class Schedule:
     places: dict[Node, Place]
 
 
-def schedule(graph: Graph) -> Schedule:
+def schedule(graph: Graph, most_operands: int | None = None) -> Schedule:
     """State is written last, after every check, and in place wherever that is safe."""
     graph = _with_own_results(_with_copies_for_reshapes(graph))
     places = _places(graph)
-    groups = fuse(graph)
+    groups = fuse(graph, most_operands)
     last = _final_writers(graph, groups, places)
     state_of = {value: state for state, value in graph.updates.items()}
     in_place = {

@@ -1,4 +1,4 @@
-"""Which model a predictor runs, and on how many threads."""
+"""Which model a predictor runs, and where."""
 
 import os
 import warnings
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sampan.core.errors import DataError, UnsupportedError
+from sampan.core.place import device_at
 from sampan.core.public import lacking
 from sampan.core.system import usable_cpus
 from sampan.formats.program import Model
@@ -45,6 +46,7 @@ class Config:
         self._program = self._weights = ""
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
+        self._place: str | None = None  # None for the current device.
         if isinstance(model, Config):
             vars(self).update(vars(model))
         else:
@@ -88,11 +90,48 @@ class Config:
     def cpu_math_library_num_threads(self) -> int:
         return self._threads or usable_cpus()
 
+    def enable_custom_device(
+        self, device_type: str, device_id: int = 0, precision_mode: PrecisionType = Float32
+    ) -> None:
+        self._place = device_at(f"{device_type}:{device_id}").name
+        if precision_mode is not PrecisionType.Float32:
+            self._narrow()
+
+    def enable_use_gpu(
+        self,
+        memory_pool_init_size_mb: int = 0,
+        device_id: int = 0,
+        precision_mode: PrecisionType = Float32,
+    ) -> None:
+        """Memory is taken as it is needed, so the pool's first size changes nothing."""
+        self.enable_custom_device("gpu", device_id, precision_mode)
+
+    def enable_xpu(self, *tuning: Any, **named: Any) -> None:
+        """Reaches the plug-in called `xpu`. The arguments tune Paddle's own Kunlun kernels."""
+        self.enable_custom_device("xpu")
+
+    def set_xpu_device_id(self, device_id: int = 0) -> None:
+        self.enable_custom_device("xpu", device_id)
+
+    def disable_gpu(self) -> None:
+        self._place = "cpu" if self.use_gpu() or self._place is None else self._place
+
+    def use_gpu(self) -> bool:
+        return device_at(self._place).name.startswith("gpu:")
+
+    def use_xpu(self) -> bool:
+        return device_at(self._place).name.startswith("xpu:")
+
+    def gpu_device_id(self) -> int:
+        return int(device_at(self._place).name[4:]) if self.use_gpu() else 0
+
     def pass_builder(self) -> PassBuilder:
         return PassBuilder()
 
     def summary(self) -> str:
-        return f"{self._program or 'a buffer'} on {self.cpu_math_library_num_threads()} CPU threads"
+        device, threads = device_at(self._place), self.cpu_math_library_num_threads()
+        where = f"{threads} CPU threads" if device.is_host else device.name
+        return f"{self._program or 'a buffer'} on {where}"
 
     def _read(self) -> Model:
         if self._buffers:
@@ -104,7 +143,7 @@ class Config:
     def _tune(self, *settings: Any, **named: Any) -> None:
         """Steers Paddle's own passes, libraries, memory or logs, and changes no result."""
 
-    disable_gpu = disable_glog_info = enable_memory_optim = delete_pass = _tune
+    disable_glog_info = enable_memory_optim = delete_pass = _tune
     switch_ir_optim = switch_ir_debug = switch_specify_input_names = _tune
     switch_use_feed_fetch_ops = enable_new_ir = enable_new_executor = _tune
     enable_mkldnn = disable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = _tune
@@ -114,10 +153,10 @@ class Config:
     enable_onnxruntime = enable_ort_optimization = enable_openvino_engine = enable_cinn = _tune
 
     def _is_off(self) -> bool:
-        """Asks after a device or a library of Paddle's, none of which is used."""
+        """Asks after a library of Paddle's, none of which is used."""
         return False
 
-    use_gpu = use_xpu = tensorrt_engine_enabled = onnxruntime_enabled = _is_off
+    tensorrt_engine_enabled = onnxruntime_enabled = _is_off
     mkldnn_enabled = onednn_enabled = openvino_engine_enabled = _is_off
 
     def _narrow(self, *settings: Any, **named: Any) -> None:
@@ -128,10 +167,8 @@ class Config:
     enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _narrow
     enable_mkldnn_int8 = enable_onednn_int8 = _narrow
 
-    def _accelerate(self, *settings: Any, **named: Any) -> NoReturn:
-        raise UnsupportedError("the predictor runs on the CPU only. Call disable_gpu() instead.")
-
-    enable_use_gpu = enable_xpu = enable_custom_device = enable_tensorrt_engine = _accelerate
+    def enable_tensorrt_engine(self, *settings: Any, **named: Any) -> NoReturn:
+        raise UnsupportedError("sampan has kernels of its own, not TensorRT. Call enable_use_gpu.")
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(lacking(f"Config.{name}", dir(self)))

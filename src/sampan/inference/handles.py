@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from sampan.core import tensor
-from sampan.core.device import Storage
+from sampan.core.device import Array, Device, Storage
 from sampan.core.dtype import HostArray, as_dtype, bfloat16, float32
 from sampan.core.errors import DataError, DTypeError
 from sampan.formats.interpreter import offsets_key
@@ -26,8 +26,8 @@ REUSED_SHAPES = 8  # Of each input.
 
 
 @lru_cache(REUSED_OFFSETS)
-def _few_offsets(name: str, *offsets: int) -> tensor.Tensor:
-    return offsets_tensor(name, [offsets])
+def _few_offsets(name: str, device: Device, *offsets: int) -> tensor.Tensor:
+    return offsets_tensor(name, [offsets], device)
 
 
 class DataType(Enum):
@@ -63,7 +63,8 @@ class _Thread(threading.local):
 class Requests:
     """A thread that feeds has a request of its own. One that never has serves the latest."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device) -> None:
+        self.device = device
         self._threads = _Thread()
         self._latest = Request()
 
@@ -81,6 +82,7 @@ class Tensor:
 
     def __init__(self, name: str, variable: Variable, requests: Requests, is_input: bool) -> None:
         self._name, self._variable, self._requests = name, variable, requests
+        self._device = requests.device
         self._offsets, self._is_input = offsets_key(name), is_input
 
     def _held(self, key: str) -> tensor.Tensor | None:
@@ -112,11 +114,12 @@ class Tensor:
             memory[...] = data
             return
         try:
-            x = request.inputs[self._name] = tensor.shared_tensor(np.array(data, order="C"))
+            array = Array.adopt(np.array(data, order="C"), self._device)
+            x = request.inputs[self._name] = tensor.Tensor(array)
         except DTypeError as error:
             raise DTypeError(f"the input {self._name}: {error}") from None
         is_kept = data.nbytes <= SMALL_BYTES and request.shapes[self._name] < REUSED_SHAPES
-        if is_kept and x.array.storage.device.is_host:
+        if is_kept and self._device.is_host:
             request.reused[key] = x, x.array.read()
             request.shapes[self._name] += 1
             request.storages.add(x.array.storage)
@@ -134,12 +137,12 @@ class Tensor:
         request = self._emptied(self._offsets)
         if len(lod) == 1 and type(level := lod[0]) is list and len(level) <= FEW_OFFSETS:
             try:
-                request.inputs[self._offsets] = _few_offsets(self._name, *level)
+                request.inputs[self._offsets] = _few_offsets(self._name, self._device, *level)
                 return
             except TypeError:
                 pass  # They are not numbers, as the error below will say.
         if len(lod):
-            request.inputs[self._offsets] = offsets_tensor(self._name, lod)
+            request.inputs[self._offsets] = offsets_tensor(self._name, lod, self._device)
 
     def lod(self) -> list[list[int]]:
         offsets = self._held(self._offsets)

@@ -6,21 +6,26 @@ from typing import overload
 import sampan
 from sampan.core import tensor
 from sampan.core.errors import DataError, suggest
-from sampan.core.mode import plainly
+from sampan.core.mode import changed, plainly
+from sampan.core.place import device_at
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Variable
 from sampan.inference.config import Config
 from sampan.inference.handles import Requests, Tensor
 from sampan.jit.runner import Runner
+from sampan.ops.moving import moved
 from sampan.runtime import threads
 
 
 class Predictor:
     def __init__(self, config: Config, *, runner: Runner | None = None) -> None:
         self._config = Config(config)
-        self._runner = runner or Runner(config._read())
+        self._device = device_at(config._place)
+        self._config._place = self._device.name
+        with changed("device", self._device):
+            self._runner = runner or Runner(config._read())
         self._program = self._runner.program
-        self._requests = Requests()
+        self._requests = Requests(self._device)
 
     def get_input_names(self) -> list[str]:
         return list(self._program.inputs)
@@ -49,8 +54,10 @@ class Predictor:
         """Run on what the handles hold; or on a tensor for each input, and return the outputs."""
         request = self._requests.current() if inputs is None else self._requests.own()
         request.outputs = {}  # After a failure, an earlier run's must not pass for this one's.
-        with threads.limit(self._config._threads), plainly():
+        with threads.limit(self._config._threads), plainly(), changed("device", self._device):
             feed = request.inputs.copy() if inputs is None else self._runner.feeds.ordered(inputs)
+            if inputs is not None:
+                feed = {name: moved(x, self._device) for name, x in feed.items()}
             values = self._runner(feed)
             outputs = {}
             for name, variable in self._program.outputs.items():

@@ -32,6 +32,11 @@ class Fetcher:
     def __post_init__(self) -> None:
         self._epoch: int | None = None
         self._stream: Iterator[Any] = iter(())
+        self._columns: list[Any] | None = None
+        if type(self.dataset) is TensorDataset and self.collate is default_collate_fn:
+            # Read once, and before any worker is forked, since they may be on an accelerator.
+            tensors = self.dataset.tensors
+            self._columns = [x.array.read() if isinstance(x, Tensor) else x for x in tensors]
 
     def fetch(self, request: Any) -> list[Any]:
         """A list of one batch, or of none when a stream has ended."""
@@ -44,7 +49,6 @@ class Fetcher:
             return [collate(samples) for samples in itertools.islice(self._stream, 1)]
         if not self.batch_size:
             return [collate(dataset[request])]
-        if type(dataset) is TensorDataset and collate is default_collate_fn:
-            columns = (x.array.read() if isinstance(x, Tensor) else x for x in dataset.tensors)
-            return [[np.take(x, request, axis=0) for x in columns]]
+        if self._columns is not None:
+            return [[np.take(x, request, axis=0) for x in self._columns]]
         return [collate([dataset[index] for index in request])]

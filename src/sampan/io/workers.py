@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan.core.device import device_named
 from sampan.core.errors import DataError
 from sampan.core.mode import mode
 from sampan.core.random import seed
@@ -112,7 +113,7 @@ def _stop(owner: int, processes: Sequence[BaseProcess], lines: Sequence[Connecti
 
 def _serve(line: Connection, info: WorkerInfo, fetcher: Fetcher, prepare: Prepare) -> None:
     global _info
-    _info, mode.threads = info, 1
+    _info, mode.threads, mode.device = info, 1, device_named("cpu")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports it, and ends its workers.
     for reseed in (random.seed, np.random.seed, seed):
         reseed(info.seed)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.core.device import Array
+from sampan.core.device import Array, Device
 from sampan.core.errors import (
     DataError,
     DTypeError,
@@ -32,7 +32,9 @@ class Offsets(Tensor):
     rows: tuple[int]  # The end, as the start of a shape.
 
 
-def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Offsets:
+def offsets_tensor(
+    name: str, lod: Sequence[Sequence[int]], device: Device | None = None
+) -> Offsets:
     if len(lod) != 1:
         raise DataError(f"the input {name} has {len(lod)} levels of offsets. Give it one.")
     offsets = np.array(lod[0])
@@ -43,7 +45,7 @@ def offsets_tensor(name: str, lod: Sequence[Sequence[int]]) -> Offsets:
             f"the input {name} has the offsets {offsets}, which must be integers that start at 0 "
             "and never fall. Give the running total of its sequences' lengths."
         )
-    result = Offsets(Array.adopt(offsets.astype(np.int64, copy=False)))
+    result = Offsets(Array.adopt(offsets.astype(np.int64, copy=False), device))
     result.rows = (listed[-1],)
     return result
 

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from sampan.core.errors import DTypeError, ShapeError, UnsupportedError, caller_location
+from sampan.core.following import following
 from sampan.core.mode import CannotCapture, mode
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
@@ -47,6 +48,7 @@ class StaticFunction:
         """A copied layer has tensors of its own, so it starts with no traces."""
         return StaticFunction(copy.deepcopy(self.function, memo), self.input_spec, self.full_graph)
 
+    @following
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if mode.capture or not self.is_enabled:
             return self.function(*args, **kwargs)
@@ -55,6 +57,7 @@ class StaticFunction:
             return self.function(*args, **kwargs)
         return trace(tensors)
 
+    @following
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
         """The plan that a call with these arguments runs."""
         trace, _ = self._trace(args, kwargs)

@@ -110,7 +110,9 @@ class Trace:
         frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
         self.graph = Graph(inputs, [*outputs, *capture.checks], capture.updates, frozen)
         state = {node: array for array, node in capture.state.items()}
-        self.plan = Plan(self.graph, current_device(), state)
+        # With no arguments to follow, it runs where its state is.
+        device = self.state[0].storage.device if self.state and not arguments else current_device()
+        self.plan = Plan(self.graph, device, state)
 
     def fits(self, specs: list[Spec]) -> bool:
         if specs == self._fitted:
@@ -146,9 +148,9 @@ class Trace:
         return all((x.grad is not None) == had for x, had in self.gradients_read.items())
 
     def is_obsolete(self) -> bool:
-        """Whether it can never be current again, since a layer's revisions only count up."""
+        """Whether it can never be current again, since revisions and memory do not come back."""
         return any(
-            name == "revision" and getattr(owner, name) != value
+            name in ("revision", "source") and getattr(owner, name) != value
             for owner, name, value in self.attributes
         )
 
@@ -176,7 +178,7 @@ class Trace:
             tensor.grad = Tensor(next(outputs)) if is_set else None
         for place in self.written_arguments:
             if arrays[place] is not given[place]:
-                given[place].write(arrays[place].read())
+                given[place].assign(arrays[place])
         for place, backward in self.backwards.items():
             leaves = [arguments[x] if isinstance(x, int) else x for x in backward.leaves]
             result = results[place]

@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 
+from sampan.core.device import current_device
 from sampan.core.mode import mode
 from sampan.core.spec import Spec
 from sampan.core.system import hold_across_fork
@@ -39,7 +40,7 @@ class Traces:
         """A trace for these arguments, or None if they run eagerly. Raises `CannotCapture`."""
         specs = [x.spec for x in arrays_of(tensors)]
         stops = tuple([x._stop_gradient for x in tensors])
-        call = (structure, stops, mode.records_gradients, mode.casts)
+        call = (structure, stops, mode.records_gradients, mode.casts, current_device())
         if trace := self._serving(call, specs):
             return trace
         with _capturing:

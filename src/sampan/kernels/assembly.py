@@ -42,6 +42,9 @@ class _Assembly:
         return tuple(map(self.size, sizes))
 
     def emit(self) -> None:
+        if len(self.results) == 1:  # Several may overwrite what another has yet to read.
+            for buffer in self.buffers[:-1]:
+                current.get().unchanging(buffer.memory)
         if (anchor := self.kernel.anchor) is None:
             self.emit_pointwise()
             return
@@ -54,10 +57,8 @@ class _Assembly:
         self.functions[type(op)](op, *map(self.source, inputs), result)
 
     def emit_pointwise(self) -> None:
-        if len(self.results) == 1:  # Several may overwrite what another has yet to read.
+        if len(self.results) == 1:
             self.results = [self.results[0].streamed(self.buffers[:-1])]
-            for buffer in self.buffers[:-1]:
-                current.get().unchanging(buffer.memory)
         in_order = all(m.op.form is Form.ELEMENTWISE or not m.inputs for m in self.kernel.members)
         may_be_large = self.results[0].streams is not None
         with reading_ahead() if in_order and may_be_large else nullcontext():

@@ -119,6 +119,10 @@ class Buffer:
         streams = None if self.streams is None else self.streams.handle
         current.get().store(self.memory, stored, offset, value.handle, streams)
 
+    def increment(self, key: Key, valid: Value) -> None:
+        offset = self.offset(_position(key))
+        current.get().increment(self.memory, self.dtype, offset.handle, valid.handle)
+
 
 def _stored(dtype: DType) -> DType:
     return uint8 if dtype is boolean else dtype if dtype.wide is dtype else uint16

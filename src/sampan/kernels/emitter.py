@@ -17,6 +17,8 @@ class Emitter(ABC):
 
     converts_float16 = False  # If set, float16 is reinterpreted, and converted to or from float32.
     cache_bytes = 32 << 20  # As much of the last level as a kernel can count on.
+    # If set, lanes may branch apart; and a kernel that has none gives each task to one thread.
+    lanes_are_threads = False
 
     @abstractmethod
     def constant(self, number: float, dtype: DType) -> Handle: ...
@@ -61,6 +63,10 @@ class Emitter(ABC):
         self, memory: Handle, dtype: DType, offset: Handle, value: Handle, streams: Handle | None
     ) -> None:
         """Where `streams` is true, the value may go past the caches. That is only a hint."""
+
+    @abstractmethod
+    def increment(self, memory: Handle, dtype: DType, offset: Handle, valid: Handle) -> None:
+        """Where `valid` is true, add 1 to an int32 that other tasks may be adding to."""
 
     @abstractmethod
     def reading_ahead(self) -> AbstractContextManager[None]:

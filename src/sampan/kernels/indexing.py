@@ -7,6 +7,7 @@ from sampan.kernels.buffers import Buffer
 from sampan.kernels.loops import (
     Position,
     Variable,
+    elements,
     inner_axis,
     is_one,
     lanes,
@@ -23,6 +24,7 @@ from sampan.kernels.loops import (
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Index, Value, as_value, ceil_divide, least, select
 from sampan.ops.indexing import Gather, GroupOrder, Indexed, ScatterAdd, SortedScatterAdd
+from sampan.ops.tally import Tally
 
 DIGIT_BITS = 11  # 2,048 counters stay in L1, and two digits order four million rows.
 BLOCK_ROWS = 64  # They share one search for their place in the order.
@@ -116,6 +118,12 @@ def sorted_scatter_add(
                 place.value += 1
             for j in lanes(columns):
                 result[h, row, edge + j], sums[j] = sums[j], 0
+
+
+@kernel(Tally)
+def tally(op: Tally, counts: Buffer, places: Buffer, result: Buffer) -> None:
+    for position in elements(places.shape):
+        result.increment(*require_index(places[position], result.shape[0]))
 
 
 @kernel(GroupOrder)

@@ -88,6 +88,10 @@ def workers() -> Value:
     return Value(current.get().workers(), int64)
 
 
+def lanes_are_threads() -> bool:
+    return current.get().lanes_are_threads
+
+
 def lanes(count: Index) -> Iterator[Index]:
     if is_one(count):
         yield 0
@@ -136,6 +140,9 @@ def pieces(
 
 def elements(shape: Sequence[Index], piece: int = PIECE, cost: Index = 1) -> Iterator[Position]:
     """Every position in `shape`, in parallel and in lanes."""
+    if lanes_are_threads():
+        yield from parallel(*shape, cost=cost)
+        return
     for position, count in pieces(shape, piece, cost):
         yield from map(position, lanes(count))
 

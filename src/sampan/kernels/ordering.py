@@ -1,12 +1,14 @@
 """Kernels that sort and search. They compare integer keys, so one code serves every dtype."""
 
 import operator
+from collections.abc import Callable
 
 from sampan.core.dtype import float64, int32, int64, uint32, uint64
 from sampan.kernels.buffers import Buffer
 from sampan.kernels.loops import (
     Position,
     Variable,
+    elements,
     lanes,
     parallel,
     reduce,
@@ -16,10 +18,8 @@ from sampan.kernels.loops import (
 )
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Index, Value, as_value, at_most, least, select
-from sampan.ops.ordering import MOST_LEADING, Leading, Order, Search
+from sampan.ops.ordering import MERGES, MOST_LEADING, SHORT_ROW, Leading, Merge, Order, Search
 
-# Comparing all pairs fills the lanes. Up to here it beats clearing and summing the radix counters.
-SHORT_ROW = 64
 DIGIT_BITS = 8
 BLOCK = 64  # Elements that `leading` passes over at once if none of them can enter.
 LOW_WORD = (1 << 32) - 1
@@ -105,6 +105,45 @@ def _radix_sort(op: Order, x: Buffer, result: Buffer, row: Position) -> None:
         result[(0, *row, i)] = entry(i) & LOW_WORD
 
 
+@kernel(Merge)
+def merge(op: Merge, x: Buffer, order: Buffer, result: Buffer) -> None:
+    """An element's place is the number that come before it in each of the runs."""
+    length = x.shape[-1]
+    for *row, i in elements(x.shape, cost=64):
+
+        def key(place: Index, exists: Value) -> Value:
+            position = order.get((*row, place), exists)
+            inside = exists & (position >= 0) & (position < length)
+            return _key(x.get((*row, position), inside), op.descending)
+
+        bits = Variable(0, uniform=True)
+        with repeat_while(lambda: as_value(1) << bits.value < length):
+            bits.value += 1
+        run, span = (as_value(1) << bits.value * n // MERGES for n in (op.level, op.level + 1))
+        first, own = -span & i, key(i, as_value(i) < length)
+        place = Variable(first + (run - 1 & i))
+        for offset in serial(0, span, run):
+            start = first + offset
+
+            def precedes(count: Value) -> Value:
+                exists = (count <= run) & (start + count <= length) & (start != -run & i)
+                met = key(start + count - 1, exists)
+                return exists & ((met < own) | (met == own) & (start < i))
+
+            place.value += _how_many(run, precedes)
+        result[(*row, place.value)] = order[(*row, i)]
+
+
+def _how_many(first_step: Value, all_pass: Callable[[Value], Value]) -> Value:
+    """Bisection by steps that halve, which are the same in every lane."""
+    found, step = Variable(0), Variable(first_step, uniform=True)
+    with repeat_while(lambda: step.value > 0):
+        further = found.value + step.value
+        found.value = select(all_pass(further), further, found.value)
+        step.value >>= 1
+    return found.value
+
+
 @kernel(Leading)
 def leading(op: Leading, x: Buffer, result: Buffer) -> None:
     """The best so far are kept in order. Soon few elements beat the last of them."""
@@ -141,15 +180,13 @@ def _insert(keys: Buffer, positions: Buffer, last: Index, key: Value, position: 
 
 @kernel(Search)
 def search(op: Search, position: Position, rows: Buffer, values: Buffer) -> Value:
-    """Bisection by steps that halve, which are the same in every lane."""
     row, length = position[: len(rows.shape) - 1], rows.shape[-1]
-    wanted, found, step = _key(values[position]), Variable(0), Variable(1, uniform=True)
+    wanted, step = _key(values[position]), Variable(1, uniform=True)
     with repeat_while(lambda: step.value * 2 <= length):
         step.value *= 2
-    with repeat_while(lambda: step.value > 0):
-        further = found.value + step.value
-        met = _key(rows.get((*row, further - 1), inside := further <= length))
-        passed = met <= wanted if op.right else met < wanted
-        found.value = select(inside & passed, further, found.value)
-        step.value >>= 1
-    return found.value
+
+    def all_pass(count: Value) -> Value:
+        met = _key(rows.get((*row, count - 1), inside := count <= length))
+        return inside & (met <= wanted if op.right else met < wanted)
+
+    return _how_many(step.value, all_pass)

@@ -16,7 +16,7 @@ from sampan.kernels.loops import (
 )
 from sampan.kernels.registry import kernel
 from sampan.kernels.values import Index, Value, as_value, ceil_divide, fma, least
-from sampan.ops.products import Matmul, Pack, PackedMatmul
+from sampan.ops.products import BareMatmul, Matmul, Pack, PackedMatmul
 
 PACKED_DEPTH = 32  # Rows of a matrix in one item of packing. Their cache lines stay in L1.
 
@@ -28,6 +28,7 @@ def _dot(x: Buffer, row: Position, column: Callable[[Value], Value]) -> Value:
     return total.value
 
 
+@kernel(BareMatmul)
 @kernel(Matmul)
 def matmul(op: Matmul, x: Buffer, y: Buffer, result: Sink) -> None:
     for *batch, i, j in elements(result.shape, piece=256, cost=x.shape[-1]):

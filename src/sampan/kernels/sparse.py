@@ -8,7 +8,9 @@ from sampan.kernels.loops import (
     Position,
     Variable,
     lanes,
+    lanes_are_threads,
     parallel,
+    reduce_several,
     repeat_while,
     require_index,
     row_sum,
@@ -17,13 +19,16 @@ from sampan.kernels.loops import (
 )
 from sampan.kernels.random import random_fraction
 from sampan.kernels.registry import kernel
-from sampan.kernels.values import Index, Value, as_value, at_least, at_most, greatest, sqrt
+from sampan.kernels.values import Index, Value, as_value, at_least, at_most, greatest, select, sqrt
 from sampan.ops.sparse import Push
 from sampan.ops.sparse_row import AdaGrad, Field, UpdateRule
 
 # Rows and gradients lie all over memory, and the branches below are too hard to predict for the
 # CPU to run ahead to them by itself.
 LOOKAHEAD = 12
+SHARERS = 32
+
+Terms = Callable[[Value], list[Value]]
 
 
 @kernel(Push)
@@ -47,28 +52,29 @@ def push(op: Push, *tensors: Buffer) -> None:
         own = row_at(first)
         row, inside = require_index(own, table.shape[0])
         with when(inside & ((first == 0) | (row_at(greatest(first - 1, 0)) != own))):
-            stop, click, embed_w = Variable(first), Variable(0, float32), Variable(0, float32)
-            with repeat_while(lambda: (stop.value < count) & (row_at(stop.value) == own)):
-                instance, slot = occurrence(stop.value)
-                click.value += clicks[instance]
-                embed_w.value += embed_w_grad[instance, slot].to(float32)
-                stop.value += 1
-            show = (stop.value - first).to(float32)
+
+            def terms(rank: Value) -> list[Value]:
+                instance, slot = occurrence(rank)
+                return [clicks[instance], embed_w_grad[instance, slot].to(float32)]
+
+            run = _shared_run if lanes_are_threads() else _run
+            stop, [click, embed_w] = run(first, lambda x: (x < count) & (row_at(x) == own), terms)
+            show = (stop - first).to(float32)
             scale = as_value(batch).to(float32) / (show if rule.show_scale else 1)
 
             def embedx(j: Index) -> Value:
                 total = Variable(0, float32)
-                for rank in serial(first, stop.value):
+                for rank in serial(first, stop):
                     total.value += embedx_grad[(*occurrence(rank), j)].to(float32)
                 return total.value * scale
 
             table[row, Field.SHOW] += show
-            table[row, Field.CLICK] += click.value
-            table[row, Field.DELTA_SCORE] += _score(rule, show, click.value)
+            table[row, Field.CLICK] += click
+            table[row, Field.DELTA_SCORE] += _score(rule, show, click)
             table[row, Field.UNSEEN_DAYS] = 0
-            table[row, Field.SLOT] = as_value(occurrence(stop.value - 1)[1]).to(float32)
+            table[row, Field.SLOT] = as_value(occurrence(stop - 1)[1]).to(float32)
             step = _step(rule.embed_w, table, row, Field.EMBED_W_G2SUM)
-            table[row, Field.EMBED_W_G2SUM] += step(Field.EMBED_W, embed_w.value * scale)
+            table[row, Field.EMBED_W_G2SUM] += step(Field.EMBED_W, embed_w * scale)
 
             present = table[row, Field.HAS_EMBEDX] != 0
             with when(present):
@@ -81,6 +87,36 @@ def push(op: Push, *tensors: Buffer) -> None:
                 for j in lanes(size):
                     fraction = random_fraction(seed[()], keys[row], j)
                     table[row, Field.EMBEDX + j] = (2 * fraction - 1) * rule.initial_range
+
+
+def _shared_run(
+    first: Index, belongs: Callable[[Value], Value], terms: Terms
+) -> tuple[Value, list[Value]]:
+    """`_run` for a GPU, where one thread would take milliseconds over a frequent key."""
+    last, step = Variable(first), Variable(1)
+    with repeat_while(lambda: belongs(first + step.value)):
+        step.value *= 2
+    with repeat_while(lambda: step.value > 1):
+        step.value >>= 1
+        last.value += select(belongs(last.value + step.value), step.value, 0)
+    stop = last.value + 1
+
+    def share(lane: Index) -> list[Value]:
+        return _run(first + lane, lambda rank: rank < stop, terms, SHARERS)[1]
+
+    return stop, reduce_several(SHARERS, as_value(0, float32), Value.__add__, share, 2)
+
+
+def _run(
+    first: Index, belongs: Callable[[Value], Value], terms: Terms, step: int = 1
+) -> tuple[Value, list[Value]]:
+    """Where a row's occurrences stop, and the sums of their two terms."""
+    rank, totals = Variable(first), [Variable(0, float32) for _ in range(2)]
+    with repeat_while(lambda: belongs(rank.value)):
+        for total, term in zip(totals, terms(rank.value), strict=True):
+            total.value += term
+        rank.value += step
+    return rank.value, [total.value for total in totals]
 
 
 def _score(rule: UpdateRule, show: Value, click: Value) -> Value:

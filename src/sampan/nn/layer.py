@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Self, overload
 
 from sampan.core import public
+from sampan.core.device import ACCELERATORS
 from sampan.core.dtype import DTypeName, default_dtype
-from sampan.core.mode import Edits, mode
+from sampan.core.following import elsewhere
+from sampan.core.mode import Edits, changed, mode
 from sampan.core.tensor import Parameter
 from sampan.nn.initializer import Initializer
 from sampan.nn.parameters import Attribute, Optional, new_parameter
@@ -49,6 +51,9 @@ class Layer(State):
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if ACCELERATORS and (device := elsewhere(inputs, options)):
+            with changed("device", device):
+                return Layer.__call__(self, *inputs, **options)
         if mode.capture:
             self.note_use()
         if self._pre_hooks or self._post_hooks:
@@ -59,13 +64,13 @@ class Layer(State):
         for hook in tuple(self._pre_hooks):
             if hook.with_kwargs:
                 inputs, options = hook.function(self, inputs, options) or (inputs, options)
-            elif (changed := hook.function(self, inputs)) is not None:
-                inputs = changed if isinstance(changed, tuple) else (changed,)
+            elif (other := hook.function(self, inputs)) is not None:
+                inputs = other if isinstance(other, tuple) else (other,)
         result = self.forward(*inputs, **options)
         for hook in tuple(self._post_hooks):
             given = (inputs, options) if hook.with_kwargs else (inputs,)
-            if (changed := hook.function(self, *given, result)) is not None:
-                result = changed
+            if (other := hook.function(self, *given, result)) is not None:
+                result = other
         return result
 
     def register_forward_pre_hook(

@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype, bfloat16
 from sampan.core.errors import DTypeError, ModelError, caller_location
+from sampan.core.following import relocate
 from sampan.core.place import device_at
 from sampan.core.tensor import Tensor
 from sampan.nn.members import Members, join
@@ -95,7 +96,12 @@ class State(Members):
     ) -> Self:
         if isinstance(device, DType) or str(device).startswith(("float", "bfloat")):
             device, dtype = None, device
-        device_at(device)  # There is one device, so this only has to refuse the others.
+        if device is not None:
+            target = device_at(device)
+            for layer in self.sublayers(include_self=True):
+                for x in (*layer.parameters(False), *layer.buffers(False)):
+                    relocate(x, target)
+                layer._note_edit()
         return self if dtype is None else self.astype(dtype)
 
     def cpu(self) -> Self:

@@ -1,14 +1,16 @@
 """Tensor's short ways to change its dtype, its device and its part in gradients."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from sampan.core.dtype import DType, as_dtype
+from sampan.core.dtype import as_dtype
 from sampan.core.errors import DTypeError, caller_location
 from sampan.core.place import Place, device_at
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import cast, clone
 from sampan.ops.in_place import rebind
+from sampan.ops.moving import moved
 
 SHORTHANDS = {
     **{"float": "float32", "double": "float64", "half": "float16", "long": "int64"},
@@ -43,19 +45,21 @@ def to(x: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
         raise DTypeError(
             f"{caller_location()}: `to` takes device, dtype, other and blocking, not {unknown}."
         )
-    dtype: DType = x.dtype
+    dtype, device = x.dtype, x._device
     for target in (*args, *kwargs.values()):
         if isinstance(target, Tensor):
-            dtype = target.dtype
-        elif isinstance(target, Place) or (isinstance(target, str) and _is_device(target)):
-            device_at(target)
+            dtype, device = target.dtype, target._device
+        elif isinstance(target, Place) or (isinstance(target, str) and is_device(target)):
+            device = device_at(target)
         elif target is not None and not isinstance(target, bool):
             dtype = as_dtype(target)
-    return clone(x) if copy and dtype is x.dtype else cast(x, dtype)
+    result = moved(cast(x, dtype), device)
+    return clone(x) if copy and result is x else result
 
 
-def _is_device(name: str) -> bool:
-    return "pu" in name or name.startswith("cuda")
+def is_device(name: str) -> bool:
+    """A plug-in may have any name but a dtype's."""
+    return not re.fullmatch(r"b?float\d*|u?int\d*|complex\d*|bool|half|double|long", name)
 
 
 def requires_grad(x: Tensor) -> bool:
@@ -74,7 +78,7 @@ def detach_(x: Tensor) -> Tensor:
 
 def set_data(x: Tensor, data: Tensor) -> None:
     """`x.data = data`: the same tensor to its layer and optimizer, with other values."""
-    if data.spec == x.spec:
+    if data.spec == x.spec and data._device is x._device:
         x.set_value(data)
     else:
         rebind(x, data.detach())

@@ -114,4 +114,4 @@ def clear_gradient(x: Tensor, set_to_zero: bool = True) -> None:
 
     # A captured step would hand back every zero, and take them in again in the next call.
     keeps_zeros = set_to_zero and not mode.capture and x.grad is not None
-    x.grad = ZeroGradient(x.spec) if keeps_zeros else None
+    x.grad = ZeroGradient(x.spec, x._device) if keeps_zeros else None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.core.autograd import backward, register_hook, retain_grads
+from sampan.core.following import following
 from sampan.core.methods import TensorMethods
 from sampan.core.tensor import Tensor
 from sampan.ops import absent, conversions, creation, in_place, inspection, logic
@@ -90,9 +91,9 @@ def attach(public: dict[str, Any]) -> None:
         METHODS[f"__i{operator}__"] = in_place.augmented(METHODS[f"__{operator}__"])
     for name, function in METHODS.items():
         is_plain = name in PLAIN or name.startswith("__")
-        setattr(TensorMethods, name, function if is_plain else exposed(name, function))
+        setattr(TensorMethods, name, following(function) if is_plain else exposed(name, function))
     for name, function in PROPERTIES.items():
-        setattr(TensorMethods, name, property(function, SETTERS.get(name)))
+        setattr(TensorMethods, name, property(following(function), SETTERS.get(name)))
     for name in absent.NAMES:
         setattr(TensorMethods, name, absent.Absent(name))
 

@@ -14,6 +14,9 @@ from sampan.ops.elementwise import require_same_dtype
 from sampan.ops.samples import Draw, Sample
 
 MOST_LEADING = 64  # Each is inserted into a sorted list, which beyond this is slower than sorting.
+# Comparing all pairs fills the lanes. Up to here it beats clearing and summing the radix counters.
+SHORT_ROW = 64
+MERGES = 6  # Levels of a merge sort. A longer row merges more runs at once.
 
 
 def _argsort(x: HostArray, descending: bool) -> HostArray:
@@ -56,6 +59,40 @@ class Order(Op):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls(False), _awkward(draw, 3, 17)
         yield cls(True), _awkward(draw, 2, 301)
+
+
+@op
+class Merge(Op):
+    """One level of a merge sort: positions in `x` that are in order in runs, in longer runs."""
+
+    descending: bool
+    level: int
+    is_final = True
+
+    def infer(self, x: Spec, order: Spec) -> Spec:
+        if not x.shape or order != Spec(x.shape, int64):
+            raise ShapeError(f"takes rows and an int64 for each element, not {x} and {order}.")
+        return order
+
+    def reference(self, x: HostArray, order: HostArray) -> HostArray:
+        length, result = x.shape[-1], np.empty_like(order)
+        span = 1 << max(length - 1, 0).bit_length() * (self.level + 1) // MERGES
+        for start in range(0, length, span):
+            part = order[..., start : start + span]
+            ranks = _argsort(np.take_along_axis(x, part, -1), self.descending)
+            result[..., start : start + span] = np.take_along_axis(part, ranks, -1)
+        return result
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for last, x in [
+            (cls(False, 2), _awkward(draw, 2, 301)),
+            (cls(True, 5), _awkward(draw, 70)),
+        ]:
+            order = np.indices(x.shape)[-1]
+            for level in range(last.level):
+                order = cls(last.descending, level).reference(x.astype(draw.dtype.wide.host), order)
+            yield last, x, order
 
 
 @op

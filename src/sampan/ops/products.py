@@ -62,6 +62,14 @@ class Matmul(Product):
 
 
 @op
+class BareMatmul(Matmul):
+    """Matmul with nothing fused into it, so that a library may do it."""
+
+    form = Form.ALONE
+    is_final = True
+
+
+@op
 class Pack(Op):
     """[..., depth, columns] as [..., panels, depth, width], filled up with zeros."""
 

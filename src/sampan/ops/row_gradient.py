@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 from sampan.core.autograd import Origin
-from sampan.core.device import Array
+from sampan.core.device import Array, Device
 from sampan.core.dtype import DType, int64
-from sampan.core.mode import mode, no_grad
+from sampan.core.mode import changed, mode, no_grad
 from sampan.core.op import Gradients
 from sampan.core.spec import Spec
 from sampan.core.tensor import Name, Tensor
@@ -21,12 +21,12 @@ from sampan.ops.slicing import concat
 class Deferred(Tensor):
     """A tensor whose elements are computed when something first reads them."""
 
-    __slots__ = ("_computed", "_held", "_spec")
+    __slots__ = ("_computed", "_held", "_home", "_spec")
     _held: Any
     _computed: Any
 
-    def __init__(self, spec: Spec) -> None:
-        self._spec, self._computed = spec, None
+    def __init__(self, spec: Spec, device: Device) -> None:
+        self._spec, self._home, self._computed = spec, device, None
         super().__init__(None)  # type: ignore[arg-type]
 
     def compute(self) -> Tensor:
@@ -35,7 +35,8 @@ class Deferred(Tensor):
     @property
     def source(self) -> Any:
         if self._held is None:
-            self._held = self._computed = self.compute().source
+            with changed("device", self._home):
+                self._held = self._computed = self.compute().source
         return self._held
 
     @source.setter
@@ -51,6 +52,10 @@ class Deferred(Tensor):
     @property
     def spec(self) -> Spec:
         return self._spec
+
+    @property
+    def _device(self) -> Device:
+        return self._held.storage.device if type(self._held) is Array else self._home
 
     @property
     def dtype(self) -> DType:
@@ -80,7 +85,7 @@ class RowGradient(Deferred):
     __slots__ = ("ids", "values")
 
     def __init__(self, spec: Spec, ids: Tensor, values: Tensor) -> None:
-        super().__init__(spec)
+        super().__init__(spec, values._device)
         self.ids, self.values = ids, values
 
     def compute(self) -> Tensor:

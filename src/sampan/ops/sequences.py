@@ -11,7 +11,7 @@ from sampan.core.dtype import FLOATS, HostArray, float64, int64
 from sampan.core.errors import DataError, DTypeError, ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
-from sampan.core.size import Dim
+from sampan.core.size import Dim, is_negative
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.ops.creation import Full, arange, full
@@ -38,7 +38,7 @@ class SequenceReduce(Op):
     def infer(self, x: Spec, offsets: Spec) -> Spec:
         if offsets.dtype is not int64:
             raise DTypeError(f"needs int64 offsets, not {offsets.dtype}. Cast them.")
-        if not x.shape or len(offsets.shape) != 1 or offsets.shape[0] < 1:
+        if not x.shape or len(offsets.shape) != 1 or is_negative(offsets.shape[0] - 1):
             raise ShapeError(
                 f"takes rows and a flat list of offsets that starts with 0, not {x} and {offsets}."
             )

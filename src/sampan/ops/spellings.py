@@ -11,11 +11,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sampan.core.device import ACCELERATORS
 from sampan.core.errors import DataError, DTypeError, caller_location
+from sampan.core.following import elsewhere, following
+from sampan.core.mode import changed
 from sampan.core.place import device_at
 from sampan.core.size import Size
 from sampan.core.tensor import Tensor
 from sampan.ops.inspection import assign
+from sampan.ops.moving import moved
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Keywords = dict[str, Any]
@@ -57,6 +61,9 @@ def respelt(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if ACCELERATORS and (device := elsewhere(args, kwargs)):
+            with changed("device", device):
+                return call(*args, **kwargs)
         if not kwargs:
             return function(*args)
         if not known:
@@ -73,7 +80,8 @@ def _call_respelt(
 ) -> Any:
     kwargs = {name: given.pop(name) for name in known & given.keys()}
     out, requires_grad = given.pop("out", None), given.pop("requires_grad", False)
-    device_at(given.pop("device", None))  # There is one, so this only has to refuse the others.
+    place = given.pop("device", None)
+    device = device_at(place)
     given.pop("pin_memory", None)  # It would speed up a copy to another device.
     aliases = {} if function.__name__ in UNALIASED else ALIASES
     for alias, value in given.items():
@@ -81,7 +89,9 @@ def _call_respelt(
         if name in kwargs:
             raise DataError(f"{caller_location()}: {alias} is another name for {name}. Give one.")
         kwargs[name] = value
-    result = function(*args, **kwargs)
+    with changed("device", device):
+        result = following(function)(*args, **kwargs)
+    result = moved(result, device) if place and isinstance(result, Tensor) else result
     if requires_grad:
         result.stop_gradient = False
     return result if out is None else _written(result, out)

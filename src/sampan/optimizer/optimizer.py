@@ -5,7 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sampan.core.device import ACCELERATORS
 from sampan.core.errors import DataError, UnsupportedError, caller_location
+from sampan.core.following import relocate
 from sampan.core.mode import changed, mode, no_grad
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.nn.clip import (
@@ -134,7 +136,7 @@ class Optimizer:
         for parameter in self._parameter_list:
             grad = parameter.grad if keeps else None
             dropped = grad is None or type(grad) is RowGradient
-            parameter.grad = None if dropped else ZeroGradient(parameter.spec)
+            parameter.grad = None if dropped else ZeroGradient(parameter.spec, parameter._device)
 
     clear_gradients = clear_grad
 
@@ -210,6 +212,18 @@ class Optimizer:
         raise NotImplementedError
 
     def _step(self, group: Options, pairs: Pairs) -> None:
+        if not (ACCELERATORS and pairs):
+            return self._step_here(group, pairs)
+        device = pairs[0][0]._device  # The layer may have moved since its state was made.
+        for x in (
+            self._rate,
+            *(x for each, _ in pairs for x in self._states.get(each, {}).values()),
+        ):
+            relocate(x, device)
+        with changed("device", device):
+            self._step_here(group, pairs)
+
+    def _step_here(self, group: Options, pairs: Pairs) -> None:
         own = {x: self._own_options(x, group) for x, _ in pairs}
         clip = group["grad_clip"]
         if clip and type(clip) not in _PURE_CLIPS:  # A user's may keep state in Python.
@@ -236,7 +250,8 @@ class Optimizer:
 
     def _state_of(self, parameter: Tensor, options: Options) -> State:
         if parameter not in self._states:
-            self._states[parameter] = self._layout.start(parameter, options)
+            with changed("device", parameter._device):
+                self._states[parameter] = self._layout.start(parameter, options)
         state = self._states[parameter]
         if self._multi_precision and parameter.dtype.bytes == 2 and MASTER not in state:
             with changed("capture", None):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sampan.core.autograd import Shortcut, Starts
-from sampan.core.device import Array
+from sampan.core.device import Array, Devices
 from sampan.core.op import Op
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
@@ -16,6 +16,12 @@ def _run_compiled(op: Op, inputs: Sequence[Array], spec: Spec) -> Array:
     return run_compiled(op, inputs, spec)
 
 
+def _copy(target: Array, source: Array) -> None:
+    from sampan.runtime.eager import copy
+
+    copy(target, source)
+
+
 def _replay(starts: Starts, retain_graph: bool) -> dict[Tensor, Tensor] | None:
     from sampan.runtime.replay import replay
 
@@ -24,4 +30,5 @@ def _replay(starts: Starts, retain_graph: bool) -> dict[Tensor, Tensor] | None:
 
 
 Op.run_compiled = staticmethod(_run_compiled)
+Devices.copy = staticmethod(_copy)
 Shortcut.replay = staticmethod(_replay)

@@ -1,13 +1,15 @@
 """A plan: a graph rewritten for a device, and cut into native segments and host steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from sampan.core.device import Array, Device
+from sampan.core.device import ACCELERATORS, Array, Device, require_on
+from sampan.core.errors import DeviceError, caller_location
 from sampan.core.mode import changed
 from sampan.core.op import Form
 from sampan.core.size import Size
 from sampan.graph.ir import Graph, Node, ancestors
-from sampan.graph.rewrites import optimise, packing
+from sampan.graph.rewrites import optimise
+from sampan.graph.rewrites.devices import rewrites_for
 from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.runtime.segment import Segment
 from sampan.runtime.timing import timed
@@ -26,7 +28,8 @@ class Plan:
         generic: bool = False,
     ) -> None:
         """`state` has the arrays of the graph's last inputs. If `generic`, no size is fixed."""
-        graph = apply_rewrites(optimise(graph), packing(device.panel_width))
+        _require_on(device, (state or {}).values())
+        graph = apply_rewrites(optimise(graph), rewrites_for(device))
         self.graph, folded = fold_weights(graph, state or {}, device)
         self.weights = [x for x in folded.values() if isinstance(x, PackedWeight)]
         self._state = dict(state or {})
@@ -53,6 +56,8 @@ class Plan:
         }
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        if ACCELERATORS:
+            _require_on(self.device, inputs)
         arrays = list(inputs)
         sizes = self.graph.values([x.spec.shape for x in arrays])
         results: list[Array] = []
@@ -76,3 +81,10 @@ class Plan:
         for part in self.parts:
             names += [f"host:{part.op.name}"] if isinstance(part, Node) else part.step_names()
         return names
+
+
+def _require_on(device: Device, arrays: Iterable[Array]) -> None:
+    try:
+        require_on(device, arrays)
+    except DeviceError as error:
+        raise DeviceError(f"{caller_location()}: a captured function {error}") from None

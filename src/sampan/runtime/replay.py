@@ -18,7 +18,7 @@ from sampan.core.autograd import (
     leaf_gradients,
     target_of,
 )
-from sampan.core.device import Array
+from sampan.core.device import Array, device_named
 from sampan.core.dtype import HostArray
 from sampan.core.mode import CannotCapture, changed
 from sampan.core.op import Call, Form
@@ -75,11 +75,11 @@ class Replay:
         value_at = values.__getitem__
         for reference, arguments, result, dtype, order in self.steps:
             values[result] = np.asarray(reference(*map(value_at, arguments)), dtype, order)
-        taken, grads = set(map(id, inputs + self.constants)), []
+        taken, grads, host = set(map(id, inputs + self.constants)), [], device_named("cpu")
         for grad in map(value_at, self.results):  # Each must own its memory.
             is_shared = grad.base is not None or id(grad) in taken
             taken.add(id(grad))
-            grads.append(Tensor(Array.adopt(grad.copy() if is_shared else grad)))
+            grads.append(Tensor(Array.adopt(grad.copy() if is_shared else grad, host)))
         return grads
 
 

@@ -6,11 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from sampan.core import flags
 from sampan.core.device import Array, Device, Fault, Table
 from sampan.core.dtype import uint8
 from sampan.core.formulas import evaluator
 from sampan.core.mode import mode
-from sampan.core.size import Dim, Symbol, Values
+from sampan.core.size import Dim, Symbol, Values, bucket
 from sampan.core.spec import Spec
 from sampan.graph.ir import Graph, Node
 from sampan.graph.memory import assign_slots
@@ -31,6 +32,8 @@ class _Arenas(threading.local):
         self.by_device: dict[Device, Array] = {}
 
     def of(self, device: Device, size: int) -> Array:
+        if not device.is_host:  # Its allocator has a cache, which all threads share.
+            return Array.empty(Spec((size,), uint8), device)
         if device not in self.by_device or self.by_device[device].storage.size < size:
             self.by_device.pop(device, None)  # Free the old one first.
             self.by_device[device] = Array.empty(Spec((size + size // 8,), uint8), device)
@@ -46,7 +49,7 @@ class Segment:
     def __init__(
         self, graph: Graph, device: Device, state: Mapping[Node, Resident], generic: bool
     ) -> None:
-        plan = schedule(graph)
+        plan = schedule(graph, device.most_operands)
         self.graph, self.device, self.steps = plan.graph, device, plan.steps
         places = plan.places
         touched = {places[x].owner for step in self.steps for x in (*step.operands, *step.results)}
@@ -61,7 +64,7 @@ class Segment:
         external = [given[place] for place in self._read]
         external += (*(places[node].owner for node in self.graph.outputs), *resident)
         arrays = {node: number for number, node in enumerate(external, 1)}
-        self.slots = assign_slots(plan, arrays)
+        self.slots = assign_slots(plan, arrays, flags.reuses_memory())
         slot_of = {node: slot for slot, tenants in enumerate(self.slots) for node in tenants}
 
         self.kernels = []
@@ -115,18 +118,22 @@ class Segment:
             with timed(name):
                 if fault := program(tables, words, threads):
                     return fault._replace(step=place)
+                self.device.synchronize()
         return None
 
     def _bind(
         self, symbols: tuple[Symbol, ...], sizes: tuple[int, ...]
     ) -> tuple[bytes, int, list[Spec]]:
         values = self._evaluate(dict(zip(symbols, sizes, strict=True)))
-        numbers = np.array(values, np.int64)
-        largest = np.maximum.reduceat(numbers[self._tenants], self._first_tenants)
+        rows = [values]
+        if self.device.buckets_sizes:  # Slots then lie in the same places for a whole bucket.
+            rows.append(self._evaluate(dict(zip(symbols, map(bucket, sizes), strict=True))))
+        numbers = np.array(rows, np.int64)
+        largest = np.maximum.reduceat(numbers.max(0)[self._tenants], self._first_tenants)
         starts = np.zeros(len(largest) + 2, np.int64)  # The last is for words with no slot.
         np.add.accumulate(largest + (ALIGNMENT - 1) & -ALIGNMENT, out=starts[1:-1])
         specs = [
             Spec(tuple(map(values.__getitem__, shape)), node.spec.dtype)
             for node, shape in zip(self.graph.outputs, self._shapes, strict=True)
         ]
-        return (numbers[self._formula] + starts[self._slot]).tobytes(), starts.item(-2), specs
+        return (numbers[:, self._formula] + starts[self._slot]).tobytes(), starts.item(-2), specs

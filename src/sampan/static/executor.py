@@ -9,7 +9,7 @@ import numpy as np
 from sampan.base import LoDTensor
 from sampan.core.device import current_device
 from sampan.core.errors import DataError, ShapeError, suggest
-from sampan.core.mode import plainly
+from sampan.core.mode import changed, plainly
 from sampan.core.place import CPUPlace, Place, device_at
 from sampan.core.size import evaluate
 from sampan.core.tensor import Tensor, to_tensor
@@ -72,7 +72,7 @@ class Executor:
         wanted = _listed(fetch_list)
         if not wanted and not feed:
             return []
-        with plainly():
+        with plainly(), changed("device", device_at(self.place)):
             tensors = _tensors(feed or {})
             if program._loaded:
                 fetched = _run_loaded(program, program._loaded[1], tensors, wanted)

@@ -5,6 +5,7 @@ from typing import Any
 
 from sampan.core.errors import DataError, UnsupportedError
 from sampan.core.mode import changed
+from sampan.core.place import device_at
 from sampan.core.tensor import Tensor
 from sampan.formats.program import Model
 from sampan.formats.reading import PathName, read_named_model
@@ -26,7 +27,7 @@ def load_inference_model(
     """The program, the names of its inputs, and the variables to fetch."""
     model = read_named_model(path_prefix, model_filename, params_filename)
     program = Program()
-    with changed("capture", None):
+    with changed("capture", None), changed("device", device_at(executor.place)):
         program._loaded = model, Runner(model)
     return [program, list(model.program.inputs), [*map(program.var, model.program.outputs)]]
 

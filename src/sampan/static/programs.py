@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from sampan.core.autograd import Tensors, Upstream, grad
-from sampan.core.device import Array
+from sampan.core.device import Array, Devices
 from sampan.core.dtype import DTypeName, HostArray, as_dtype, default_dtype, int64
 from sampan.core.errors import DataError, UnsupportedError, caller_location, suggest
 from sampan.core.mode import CannotCapture, changed, mode
@@ -149,7 +149,8 @@ def enable_static() -> None:
 
 
 def disable_static(place: Place | str | None = None) -> None:
-    device_at(place)
+    if place is not None:
+        Devices.default = device_at(place)
     if not in_dynamic_mode():
         mode.capture = None
 

@@ -102,6 +102,24 @@ class VectorMemory(VectorArithmetic):
         else:
             self._stream(address, dtype, self.spread(value), streams)
 
+    def increment(self, memory: Handle, dtype: DType, offset: Handle, valid: Handle) -> None:
+        builder, element = self.builder, scalar_type(dtype)
+        pairs = [(offset, valid)]
+        if self.width:
+            valid = self.spread(valid)
+            vectors = (
+                self.spread(offset),
+                valid if self.mask is None else builder.and_(valid, self.mask),
+            )
+            pairs = [
+                tuple(builder.extract_element(x, INT(lane)) for x in vectors)
+                for lane in range(self.width)
+            ]
+        for place, wanted in pairs:
+            with builder.if_then(wanted):
+                address = self._address(memory, element, place)
+                builder.atomic_rmw("add", address, element(1), "monotonic")
+
     def _stream(self, address: Any, dtype: DType, vector: Any, wanted: Any) -> None:
         """A store that does not first fetch its line, which only an aligned one can be."""
         builder, size = self.builder, min(self.width * dtype.bytes, 64)

@@ -27,10 +27,10 @@ class HostTable(NamedTuple):
 class CpuDevice(Device):
     """Its buffers are contiguous NumPy arrays, of bytes or as they were uploaded."""
 
-    name = "cpu"
     is_host = True
 
     def __init__(self, isa: str | None = None) -> None:
+        super().__init__("cpu")
         self._isa_name = isa
 
     @cached_property

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sampan.core.dtype import HostArray
+from sampan.core.size import bucket
 
 CACHE_LINE = 64
 # Below this, the C library reuses memory by itself.
@@ -28,8 +29,7 @@ def addresses(buffers: Iterable[HostArray]) -> list[int]:
 def allocate(size: int) -> HostArray:
     if not SMALLEST_KEPT <= size <= MOST_KEPT // 2:
         return _fresh(size)
-    # Eight sizes to each doubling, so that near sizes share blocks and an eighth is wasted at most.
-    block = _take(size + -size % (1 << size.bit_length() - 4))
+    block = _take(bucket(size))  # So that near sizes share blocks.
     # Through a memoryview, so that views of `lent` keep it alive, and not only the block.
     lent = np.frombuffer(block.data, np.uint8, size)
     weakref.finalize(lent, _keep, block).atexit = False

@@ -1,19 +1,12 @@
 """Named rewrites, and the order in which a plan applies them."""
 
-from collections.abc import Callable
-
-from sampan.core.dtype import DType
 from sampan.graph.ir import Graph
 from sampan.graph.rewrites.attention import fuse_attention
-from sampan.graph.rewrites.engine import Rewrite, apply_rewrites
-from sampan.graph.rewrites.filters import fold_channel_scale, pack_filters
+from sampan.graph.rewrites.engine import apply_rewrites
+from sampan.graph.rewrites.filters import fold_channel_scale
 from sampan.graph.rewrites.images import enlarge_in_place, keep_channels_last, sum_rows_first
 from sampan.graph.rewrites.padding import remove_padding
-from sampan.graph.rewrites.products import (
-    join_projections,
-    pack_right_operands,
-    thin_product_as_sum,
-)
+from sampan.graph.rewrites.products import join_projections, thin_product_as_sum
 from sampan.graph.rewrites.simplify import SIMPLIFICATIONS
 from sampan.graph.rewrites.sums import share_long_sum
 
@@ -29,8 +22,3 @@ def optimise(graph: Graph) -> Graph:
     ]
     graph = apply_rewrites(keep_channels_last(graph), early)
     return apply_rewrites(remove_padding(graph), late)
-
-
-def packing(panel_width: Callable[[DType], int | None]) -> list[Rewrite]:
-    """The last rewrites, which lay operands out for a device."""
-    return [pack_right_operands(panel_width), pack_filters(panel_width)]

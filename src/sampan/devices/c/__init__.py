@@ -1,0 +1,1 @@
+"""The kernel language's lowering to C, which every accelerator compiles."""

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs, through CuPy's bindings to CUDA and NVRTC, and cuBLAS."""

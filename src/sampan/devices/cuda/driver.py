@@ -1,0 +1,123 @@
+"""One GPU and one stream on it. A buffer is an address."""
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import c_int32, c_void_p
+from typing import Any
+
+from sampan.core.dtype import HostArray
+from sampan.core.errors import DeviceError
+from sampan.devices.cuda.compiler import CUDA, cubin
+from sampan.devices.cuda.cublas import WORKSPACE_BYTES, Cublas
+from sampan.devices.driver import Driver, Product
+
+OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+
+
+def bindings() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(f"{error}. Install it with: pip install 'sampan[cuda]'") from None
+    return cupy.cuda
+
+
+class CudaDriver(Driver):
+    dialect = CUDA
+    lanes = 256
+    shared_bytes = 48 << 10
+
+    @classmethod
+    def count(cls) -> int:
+        runtime = bindings().runtime
+        try:
+            return int(runtime.getDeviceCount())
+        except runtime.CUDARuntimeError as error:
+            raise DeviceError(
+                f"{error}. It needs an NVIDIA GPU: install its driver, version 580 or later."
+            ) from None
+
+    def __init__(self, index: int) -> None:
+        self._cuda, self._index, self._entered = bindings(), index, threading.local()
+        runtime = self._runtime()
+        found = runtime.getDeviceProperties(index)
+        self.description, self.total_bytes = found["name"].decode(), found["totalGlobalMem"]
+        self.threads = found["multiProcessorCount"] * found["maxThreadsPerMultiProcessor"]
+        self._architecture = f"sm_{found['major']}{found['minor']}"
+        self._stream = runtime.streamCreateWithFlags(runtime.streamNonBlocking)
+        self._cublas = Cublas(self._stream, runtime.malloc(WORKSPACE_BYTES))
+
+    def _runtime(self) -> Any:
+        """Each thread has a current GPU, which other libraries may change."""
+        runtime = self._cuda.runtime
+        runtime.setDevice(self._index)
+        if not vars(self._entered):
+            runtime.free(0)  # The way to give a new thread the context that launches need.
+            self._entered.has_context = True
+        return runtime
+
+    def allocate(self, size: int) -> int:
+        runtime = self._runtime()
+        try:
+            return int(runtime.malloc(size))
+        except runtime.CUDARuntimeError as error:
+            raise MemoryError if error.status == OUT_OF_MEMORY else error from error
+
+    def free(self, buffer: int) -> None:
+        self._runtime().free(buffer)
+
+    def free_bytes(self) -> int:
+        return int(self._runtime().memGetInfo()[0])
+
+    def address(self, buffer: int) -> int:
+        return buffer
+
+    def copy_in(self, buffer: int, offset: int, data: HostArray) -> None:
+        runtime = self._runtime()  # Memory that is not pinned has been read when the call returns.
+        way = runtime.memcpyHostToDevice
+        runtime.memcpyAsync(buffer + offset, data.ctypes.data, data.nbytes, way, self._stream)
+
+    def copy_out(self, buffer: int, offset: int, data: HostArray) -> None:
+        runtime = self._runtime()
+        way = runtime.memcpyDeviceToHost
+        runtime.memcpyAsync(data.ctypes.data, buffer + offset, data.nbytes, way, self._stream)
+        runtime.streamSynchronize(self._stream)
+
+    def compile(self, source: str, names: Sequence[str]) -> list[int]:
+        self._runtime()
+        module = self._cuda.driver.moduleLoadData(cubin(source, self._architecture))
+        return [self._cuda.driver.moduleGetFunction(module, name) for name in names]
+
+    def launch(self, kernel: int, groups: int, lanes: int, arguments: Sequence[int]) -> None:
+        self._runtime()
+        words, first, step = arguments
+        values: list[Any] = [c_void_p(words), c_int32(first), c_int32(step)]
+        pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
+        self._cuda.driver.launchKernel(
+            kernel, groups, 1, 1, lanes, 1, 1, 0, self._stream, ctypes.addressof(pointers), 0
+        )
+
+    def multiply(self, product: Product) -> None:
+        self._runtime()
+        self._cublas.multiply(product)
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        runtime = self._runtime()
+        runtime.streamBeginCapture(self._stream, runtime.streamCaptureModeRelaxed)
+        try:
+            work()
+        finally:
+            graph = runtime.streamEndCapture(self._stream)
+        runnable = runtime.graphInstantiate(graph)
+        runtime.graphDestroy(graph)
+
+        def replay() -> None:
+            self._runtime().graphLaunch(runnable, self._stream)
+
+        weakref.finalize(replay, runtime.graphExecDestroy, runnable).atexit = False
+        return replay
+
+    def synchronize(self) -> None:
+        self._runtime().streamSynchronize(self._stream)
