@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan.core import autograd
 from sampan.core.autograd import Link, Target, Tensors, Upstream, grad, target_of
+from sampan.core.device import Device
 from sampan.core.errors import GradientError, caller_location
 from sampan.core.mode import enable_grad, is_grad_enabled, mode, no_grad, set_grad_enabled
 from sampan.core.public import publish
@@ -98,6 +99,10 @@ class _Parts(dict[int, Tensor]):
 
     def __add__(self, other: _Parts) -> _Parts:
         return _Parts(self | other)
+
+    @property
+    def _device(self) -> Device:
+        return next(iter(self.values()))._device
 
 
 class _Result(Link):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from sampan.cli.options import DeviceName, Threads
 from sampan.cli.output import check_output
 from sampan.cli.progress import progress, say
 from sampan.core.errors import DataError, NonFiniteError
@@ -32,9 +33,6 @@ ROWS_TO_JUDGE_SPELLING = 50  # In fewer, a column of only new values is no surpr
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that `train` wrote.")]
 LogFile = Annotated[Path, Argument(metavar="FILE", help="A log with the model's columns.")]
 FileFormat = Annotated[Format, Option(help="The kind of file.", case_sensitive=False)]
-Threads = Annotated[
-    int | None, Option(min=1, help="Threads to compute on.", show_default="every usable CPU")
-]
 Names = list[str] | None
 
 
@@ -85,8 +83,10 @@ def train(
     ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same model.")] = Settings.seed,
     threads: Threads = None,
+    device: DeviceName = None,
 ) -> None:
     """Train a click model on raw logs."""
+    from sampan.device.report import describe, device_info
     from sampan.ranking.folder import check_writable, save_model
     from sampan.ranking.guessing import guess_schema
     from sampan.ranking.model import ClickModel
@@ -131,6 +131,7 @@ def train(
             "columns of large numbers in --counts: dense ones enter the network unscaled."
         )
     save_model(out, click_model, schema)
+    say(describe(device_info()))
     keys, seconds = len(click_model.table), time.perf_counter() - started
     say(f"wrote {out}: {model} of epoch {kept.number}, {keys:,} keys, in {seconds:.1f} s")
 
@@ -141,6 +142,7 @@ def predict(
     out: Annotated[Path, Option(help="The file to write: a probability a line, in input order.")],
     format: FileFormat = Format.AUTO,
     threads: Threads = None,
+    device: DeviceName = None,
 ) -> None:
     """Score each row of a log. It needs no label column."""
     check_output(out, file)
@@ -163,6 +165,7 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     format: FileFormat = Format.AUTO,
     threads: Threads = None,
+    device: DeviceName = None,
 ) -> None:
     """Measure a click model on a labelled log: auc, logloss, copc and rows."""
     from sampan.ranking.metrics import ONE_CLASS_AUC
@@ -236,6 +239,7 @@ def _describe(schema: Schema) -> None:
 
 def _report(epoch: "Epoch") -> None:
     line = f"epoch {epoch.number}: {epoch.rows:,} rows, train logloss {epoch.train_logloss:.4f}"
+    line += f", train auc {epoch.train_auc:.4f}"
     if epoch.valid:
         line += f", valid logloss {epoch.valid.logloss:.4f}, valid auc {epoch.valid.auc:.4f}"
     say(line)

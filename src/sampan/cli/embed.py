@@ -8,6 +8,7 @@ from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
 
+from sampan.cli.options import DeviceName, Threads
 from sampan.cli.output import check_output
 from sampan.cli.progress import progress, say
 from sampan.core.system import atomic_write
@@ -34,9 +35,8 @@ def embed(
     ],
     out: Annotated[Path, Option(help="The .npy file to write: float32, a row per text.")],
     column: Annotated[str | None, Option(help="The column that holds the texts.")] = None,
-    threads: Annotated[
-        int | None, Option(min=1, help="Threads to compute on.", show_default="every usable CPU")
-    ] = None,
+    threads: Threads = None,
+    device: DeviceName = None,
     pooling: Annotated[
         Pooling | None,
         Option(help="How tokens become one vector.", case_sensitive=False, show_default=_AS_SAVED),

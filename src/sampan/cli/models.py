@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from sampan.cli.options import DeviceName, Threads
 from sampan.cli.output import check_output
 from sampan.core.errors import DataError, SampanError
 from sampan.core.mode import changed, no_grad
@@ -32,6 +33,7 @@ def inspect(
     source: Annotated[
         Path | None, Option("--input", help=f"{_FEED_HELP} The plan is made for it.")
     ] = None,
+    device: DeviceName = None,
 ) -> None:
     """Show a Paddle model's inputs, outputs, parameters and plan, and any operators we lack."""
     from sampan.cli.feeds import example_feeds, read_feed
@@ -72,9 +74,8 @@ def run(
     source: Annotated[Path, Option("--input", help=_FEED_HELP)],
     out: Annotated[Path, Option(help="The .npz file to write, with an array for each output.")],
     profile: Annotated[bool, Option("--profile", help="Show the time of each step.")] = False,
-    threads: Annotated[
-        int | None, Option(min=1, help="Threads to compute on.", show_default="every usable CPU")
-    ] = None,
+    threads: Threads = None,
+    device: DeviceName = None,
 ) -> None:
     """Run a Paddle model once, on arrays from a file."""
     from sampan.cli.feeds import read_feed, write_results

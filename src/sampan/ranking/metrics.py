@@ -4,13 +4,21 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from sampan import ops
 from sampan.core.errors import DataError
+from sampan.core.mode import no_grad
+from sampan.core.tensor import Tensor, shared_tensor, to_tensor
+from sampan.ops.tally import Tally
+from sampan.static import InputSpec
 
 ONE_CLASS_AUC = -0.5
 # A float32 probability rounds to exactly 1 within 6e-8 of it, where the log loss is infinite.
 SMALLEST_LIKELIHOOD = 1e-7
+BUCKETS = 1_000_000
+MOST_COUNTED = (1 << 31) - 1
+SUMS_SPEC = InputSpec([2 * BUCKETS], "int32"), InputSpec([2], "float64")
 
 
 @dataclass(frozen=True)
@@ -24,33 +32,60 @@ class Metrics:
 
 
 class MetricSums:
-    """Predictions that fall in one of `buckets` equal parts of [0, 1] count as tied."""
+    """Predictions that fall in one of `buckets` equal parts of [0, 1] count as tied.
 
-    def __init__(self, buckets: int = 1_000_000) -> None:
-        self._counts = np.zeros((2, buckets))
-        self._loss = 0.0
-        self._predicted = 0.0
+    `tensors` are on the current device, for a step to pass to `count`.
+    """
+
+    def __init__(self, buckets: int = BUCKETS) -> None:
+        self._counts = shared_tensor(np.zeros((2, buckets), np.int32))
+        self.tensors = self._counts.flatten(), shared_tensor(np.zeros(2))
+        self._earlier: NDArray[np.int64] | int = 0
+        self._expected = 0
+
+    def expect(self, rows: int) -> None:
+        """Make room for so many more. The device counts in int32."""
+        if self._expected + rows > MOST_COUNTED:
+            self._earlier, self._expected = self._all_counts(), 0
+            self._counts.set_value(np.zeros_like(self._earlier, np.int32))
+        self._expected += rows
+
+    def clear(self) -> None:
+        self._earlier = self._expected = 0
+        for x in self.tensors:
+            x.set_value(np.zeros(x.spec.shape, x.dtype.host))
 
     def add(self, probabilities: ArrayLike, labels: ArrayLike) -> None:
-        p, y = np.asarray(probabilities, np.float64), np.asarray(labels)
+        p, y = np.array(probabilities, np.float64), np.array(labels, np.float64)
         if not np.all((p >= 0) & (p <= 1) & ((y == 0) | (y == 1))):
             raise DataError("Each probability must lie in [0, 1], and each label be 0 or 1.")
-        buckets = self._counts.shape[1]
-        bucket = np.minimum((p * buckets).astype(np.int64), buckets - 1)
-        np.add.at(self._counts.ravel(), y.astype(np.int64) * buckets + bucket, 1.0)
-        self._loss -= np.log(np.maximum(np.where(y, p, 1 - p), SMALLEST_LIKELIHOOD)).sum()
-        self._predicted += p.sum()
+        self.expect(len(p))
+        count(*self.tensors, *(to_tensor(x, place=self._counts.place) for x in (p, y)))
 
     def result(self) -> Metrics:
-        negatives, positives = self._counts
+        counts, (loss, predicted) = self._all_counts(), self.tensors[1].tolist()
+        negatives, positives = counts[:, np.flatnonzero(counts[0] | counts[1])].astype(np.float64)
         misses, clicks = float(negatives.sum()), float(positives.sum())
         ordered_pairs = float((negatives * (clicks - positives.cumsum() + positives / 2)).sum())
         return Metrics(
             auc=ordered_pairs / (clicks * misses) if clicks and misses else ONE_CLASS_AUC,
-            logloss=_ratio(self._loss, clicks + misses),
-            copc=_ratio(clicks, self._predicted),
+            logloss=_ratio(loss, clicks + misses),
+            copc=_ratio(clicks, predicted),
             rows=round(clicks + misses),
         )
+
+    def _all_counts(self) -> NDArray[np.int64]:
+        return np.add(self._counts.array.read(), self._earlier, dtype=np.int64)
+
+
+@no_grad()
+def count(counts: Tensor, sums: Tensor, probabilities: Tensor, labels: Tensor) -> None:
+    """Add a batch to the `tensors` of a `MetricSums`."""
+    p, buckets = probabilities.astype("float64"), counts.shape[0] // 2
+    bucket = (p * buckets).astype("int64").clip(0, buckets - 1)
+    counts.set_value(Tally()(counts, labels.astype("int64") * buckets + bucket))
+    loss = -ops.where(labels != 0, p, 1 - p).clip(SMALLEST_LIKELIHOOD).log()
+    sums.set_value(sums + ops.stack([loss.sum(), p.sum()]))
 
 
 def _ratio(numerator: float, denominator: float) -> float:

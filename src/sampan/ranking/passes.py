@@ -44,6 +44,11 @@ class Pass:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def take(self, records: Numbers | slice) -> Self:
+        """A pass of those records, and of only their keys."""
+        keys = self.keys[self.rows[records]]
+        return self.from_arrays(keys, self.dense[records], self.labels[records])
+
 
 class Log:
     """Files read under a schema. Each iteration gives the same passes, and loads one ahead.

@@ -10,15 +10,16 @@ from itertools import pairwise
 import numpy as np
 
 from sampan import jit, ops
-from sampan.core.dtype import HostArray
+from sampan.core.mode import changed
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops.checks import require_finite
 from sampan.ops.sparse import pull, push
 from sampan.ops.sparse_row import AdaGrad, UpdateRule
 from sampan.optimizer import Adam
-from sampan.ranking.metrics import Metrics
+from sampan.ranking.metrics import SUMS_SPEC, Metrics, MetricSums, count
 from sampan.ranking.model import ClickModel, OnRows
 from sampan.ranking.passes import Pass
+from sampan.ranking.placement import in_parts, placed
 from sampan.ranking.settings import Settings
 from sampan.static import InputSpec
 
@@ -34,6 +35,7 @@ class Epoch:
     number: int
     rows: int
     train_logloss: float
+    train_auc: float  # Of each batch as it was met.
     valid: Metrics | None
     is_best: bool
 
@@ -45,8 +47,11 @@ class Trainer:
         self._optimizer = Adam(settings.learning_rate, parameters=model.network.parameters())
         self._shuffler = np.random.default_rng([settings.seed, 1])
         self._batch_size: int | None = None
+        with changed("device", model.device):
+            self._sums = MetricSums()
         others = [InputSpec([None], dtype) for dtype in ("float32", "uint64", "int32")]
-        self.step = jit.to_static(self._step, [*model.input_spec, *others], full_graph=True)
+        specs = [*model.input_spec, *others, *SUMS_SPEC]
+        self.step = jit.to_static(self._step, specs, full_graph=True)
 
     def fit(
         self,
@@ -62,15 +67,17 @@ class Trainer:
             with watch(number, rows or None) as on_rows:
                 sums = [(len(records), self.train_pass(records, on_rows)) for records in log]
                 metrics = None if valid is None else model.evaluate(valid)
-            rows = sum(count for count, _ in sums)
+            rows = sum(size for size, _ in sums)
             if metrics is None:
                 best_number = number
             elif metrics.logloss < best_loss:
                 best, best_loss, best_number = None, metrics.logloss, number
                 if number < epochs:
                     best = model.weights(), copy.deepcopy(model.table)
-            logloss = sum(count * loss for count, loss in sums) / rows
-            yield Epoch(number, rows, logloss, metrics, is_best=number == best_number)
+            logloss = sum(size * loss for size, loss in sums) / rows
+            auc = self._sums.result().auc
+            self._sums.clear()
+            yield Epoch(number, rows, logloss, auc, metrics, is_best=number == best_number)
             # With nothing to check it against, a second epoch of a long log is not worth the risk.
             once = valid is None and settings.epochs is None and len(sums) > 1
             if once or number - best_number >= settings.patience:
@@ -83,18 +90,39 @@ class Trainer:
         if self._batch_size is None:
             self._batch_size = self.model.settings.batch_size or default_batch_size(len(records))
             self.model.network.start_from(records)
-        table = shared_tensor(self.model.table.read(records.keys))
-        arrays: list[HostArray] = [records.rows, records.dense, records.labels, records.keys]
-        held = [shared_tensor(array) for array in arrays]
+        model, device, losses = self.model, self.model.device, []
         order = self._shuffler.permutation(len(records)).astype(np.int32)
-        self.model.network.train()
-        loss = 0.0
-        for start, end in pairwise(batch_bounds(len(records), self._batch_size)):
-            loss += (end - start) * self.step(table, *held, shared_tensor(order[start:end])).item()
-            if on_rows:
-                on_rows(end - start)
-        self.model.table.write(records.keys, table.array.read())
-        return loss / len(records)
+        bounds = batch_bounds(len(records), self._batch_size)
+
+        def run(batches: range) -> Iterator[None]:
+            edges = bounds[batches.start : batches.stop + 1]
+            part, places = records, order
+            if len(edges) < len(bounds):
+                if not batches.start:  # So that keys join the table in the whole pass's order.
+                    model.table.write(records.keys, model.table.read(records.keys))
+                with device.timer("pull_deduplicate"):
+                    part = records.take(order[edges[0] : edges[-1]])
+                places = np.arange(len(part), dtype=np.int32)
+            with placed(part, model.table, device, trains=True) as held:
+                shuffled = shared_tensor(places)
+                for start, end in pairwise(edges):
+                    batch = shuffled[start - edges[0] : end - edges[0]]
+                    loss = self.step(*held, batch, *self._sums.tensors)
+                    losses.append((end - start) * loss.item())
+                    yield
+                    if on_rows:
+                        on_rows(end - start)
+
+        model.network.train()
+        self._sums.expect(len(records))
+        with device.timer("train"):
+            in_parts(len(bounds) - 1, run)
+        device.sizes["persistent"] = self._persistent_bytes()
+        return float(sum(losses) / len(records))
+
+    def _persistent_bytes(self) -> int:
+        moments = (x for state in self._optimizer._states.values() for x in state.values())
+        return sum(int(x.spec.bytes) for x in (*self.model.network.state_dict().values(), *moments))
 
     def _step(
         self,
@@ -104,6 +132,8 @@ class Trainer:
         labels: Tensor,
         keys: Tensor,
         batch: Tensor,
+        counts: Tensor,
+        sums: Tensor,
     ) -> Tensor:
         """The pass's tensors are arguments, so that one plan serves passes of every size."""
         pulled, label = pull(table, ops.gather(rows, batch)), ops.gather(labels, batch)
@@ -113,6 +143,7 @@ class Trainer:
         self._optimizer.step()
         self._optimizer.clear_grad()
         push(table, keys, pulled, label, self.rule, self.model.settings.seed)
+        count(counts, sums, outputs["probability"], label)
         logloss: Tensor = outputs["logloss"]
         return logloss.detach()
 
@@ -135,5 +166,5 @@ def default_batch_size(rows: int) -> int:
 
 def batch_bounds(rows: int, batch_size: int) -> list[int]:
     """Even batches of at most `batch_size`: a last one of a few rows is a full step on noise."""
-    count = -(-rows // batch_size)
-    return [rows * batch // count for batch in range(count + 1)]
+    batches = -(-rows // batch_size)
+    return [rows * batch // batches for batch in range(batches + 1)]

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sampan import jit
 from sampan.core.errors import DataError, ModelError, UnsupportedError
-from sampan.core.mode import no_grad
+from sampan.core.mode import changed, no_grad
+from sampan.core.place import device_at
 from sampan.core.system import usable_cpus
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.runtime.threads import limit
@@ -28,6 +29,8 @@ from sampan.text.weights import Weights
 # Enough rows to keep each thread's matmul tiles busy, yet a BERT-base batch ends in about a
 # second, which is how long Ctrl-C waits.
 TOKENS_PER_THREAD = 512
+TOKENS_FOR_GPU = 1 << 14
+PRECISIONS = ("float32", "float16")
 
 _IDS, _MASK = InputSpec([None, None], "int64"), InputSpec([None, None], "bool")
 
@@ -49,6 +52,7 @@ class Encoder:
             return head.forward(network(ids, mask, segments), counted)
 
         self._folder, self._config = folder, network.config
+        self._device, self._precision = (word := network.embeddings.word.weight)._device, word.dtype
         self._head, self._batcher, self._threads = head, batcher, threads
         self._hidden_states = jit.to_static(network.forward, [_IDS, _MASK, _IDS])
         self._vectors = jit.to_static(vectors, [_IDS, _MASK, _IDS, _MASK])
@@ -71,10 +75,11 @@ class Encoder:
         The keyword-only options change `embed`. Each defaults to what the model's
         sentence-transformers files say.
         """
-        if precision != "float32":
-            raise UnsupportedError(f"precision {precision!r} is not available. Use 'float32'.")
-        if device not in (None, "cpu"):
-            raise UnsupportedError(f"device {device!r} is not available. Use 'cpu'.")
+        if precision not in PRECISIONS:
+            raise UnsupportedError(
+                f"precision {precision!r} is not available. Use one of {PRECISIONS}."
+            )
+        target = device_at(device)
         if threads is not None and threads < 1:
             raise DataError(f"threads is {threads}. Give 1 or more, or None for every usable CPU.")
 
@@ -91,8 +96,10 @@ class Encoder:
                 "pooling. Use --pooling mean, or --prefix ''."
             )
         weights = Weights(files)
-        head = load_head(recipe, weights, poolings, config.hidden_size, normalize)
-        network = load_network(config, weights)
+        with changed("device", device_at("cpu")):
+            head = load_head(recipe, weights, poolings, config.hidden_size, normalize)
+            network = load_network(config, weights).astype(precision)
+        head, network = head.to(target.name), network.to(target.name)
         return cls(files.folder, network, head, batcher, threads or usable_cpus())
 
     @property
@@ -128,14 +135,15 @@ class Encoder:
                 f"{self._folder}: there is no tokenizer.json or vocab.txt, so texts cannot be "
                 "tokenised. Add the model's tokeniser files."
             )
-        for batch in self._batcher.batches(texts, TOKENS_PER_THREAD * self._threads):
+        tokens = TOKENS_FOR_GPU if self._device.has_groups else TOKENS_PER_THREAD * self._threads
+        for batch in self._batcher.batches(texts, tokens):
             inputs = batch.ids, batch.mask, np.zeros_like(batch.ids), batch.counted
             yield Embedded(self._run(self._vectors, *inputs), batch.truncated)
 
     def _run(
         self, function: jit.StaticFunction, *arrays: NDArray[np.generic]
     ) -> NDArray[np.float32]:
-        with no_grad(), limit(self._threads):
+        with no_grad(), limit(self._threads), changed("device", self._device):
             result: Tensor = function(*map(shared_tensor, arrays))
         return result.array.read()  # Nothing else has this memory, so it needs no copy.
 
@@ -144,7 +152,7 @@ class Encoder:
         config = self._config
         lines = [
             f"model: {config.model_type}, {config.num_hidden_layers} layers of width "
-            f"{config.hidden_size}, float32",
+            f"{config.hidden_size}, {self._precision}",
             f"vectors: {self.dimension} values; {self._head}",
         ]
         if self._batcher:
@@ -152,4 +160,7 @@ class Encoder:
             if self._batcher.prefix:
                 unpooled = ", left out of pooling" if self._batcher.skipped else ""
                 lines.append(f"prefix: {self._batcher.prefix!r}{unpooled}")
-        return "\n".join([*lines, f"threads: {self._threads}"])
+        where = (
+            f"threads: {self._threads}" if self._device.is_host else f"device: {self._device.name}"
+        )
+        return "\n".join([*lines, where])

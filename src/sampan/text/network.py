@@ -81,11 +81,11 @@ class Bert(nn.Layer):
         self.blocks = nn.LayerList([Block(config) for _ in range(config.num_hidden_layers)])
 
     def forward(self, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        bias = (1.0 - mask.astype("float32")[:, None, None, :]) * MASKED_SCORE
         hidden = self.embeddings(ids, segments)
+        bias = (1.0 - mask.astype(hidden.dtype)[:, None, None, :]) * MASKED_SCORE
         for block in self.blocks:
             hidden = block(hidden, bias)
-        return ops.where(mask[:, :, None], hidden, 0.0)
+        return ops.where(mask[:, :, None], hidden, 0.0).astype("float32")
 
 
 def _activation(name: str) -> nn.Layer:
