@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-all test-interop lint stubs bench
+.PHONY: demo test test-all test-interop lint stubs bench bench-gpu
 
 demo: .venv/.package
 	$(BIN)/python examples/demo.py build/demo
@@ -33,13 +33,16 @@ stubs: .venv/.package
 bench: .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks $(PARTS)
 
+bench-gpu: .venv-gpu/.peers
+	.venv-gpu/bin/python -m benchmarks gpu
+
 .venv/.package: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 .venv/.dev: .venv/.package
-	$(BIN)/python $(INSTALL) -e ".[dev]"
+	$(BIN)/python $(INSTALL) --no-compile -e ".[dev]"
 	touch $@
 
 .venv-paddle-%/.paddle:
@@ -49,5 +52,10 @@ bench: .venv-bench/.peers
 
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python $(INSTALL) -e . -r benchmarks/requirements.txt
+	.venv-bench/bin/python $(INSTALL) -e ".[opencl]" -r benchmarks/requirements.txt
+	touch $@
+
+.venv-gpu/.peers: pyproject.toml
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/python $(INSTALL) -e ".[cuda]" torch==2.13.0 transformers==5.27.1
 	touch $@

@@ -8,7 +8,7 @@ import pytest
 
 
 @pytest.mark.parametrize("section", ["ops", "models", "scripts"])
-@pytest.mark.parametrize("eager", ["", "compiled"], ids=["numpy", "compiled"])
+@pytest.mark.parametrize("eager", ["", pytest.param("compiled", marks=pytest.mark.slow)])
 def test_replay(conformance, section, eager):
     command = [
         conformance / "replay.py",

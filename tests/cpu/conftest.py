@@ -1,6 +1,6 @@
 import pytest
 
-from sampan.core.device import DEVICES
+from sampan.core.device import Devices
 from sampan.devices.cpu.device import CpuDevice
 from sampan.devices.cpu.isa import ISAS
 
@@ -11,6 +11,7 @@ _devices = {isa.name: CpuDevice(isa.name) for isa in ISAS}
 def isa(request):
     """Runs the test on each instruction set's code. LLVM narrows one that this CPU lacks."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(DEVICES, "cpu", _devices[request.param])
+        patch.setitem(Devices.opened, "cpu", _devices[request.param])
+        patch.setattr(Devices, "default", _devices[request.param])
         patch.setenv("SAMPAN_EAGER", "compiled")
         yield _devices[request.param].isa

@@ -13,7 +13,6 @@ from sampan.core.errors import (
     IndexRangeError,
     SampanError,
     ShapeError,
-    UnsupportedError,
 )
 from sampan.devices.cpu.program import kernel_address
 from sampan.formats.reading import read_model
@@ -139,8 +138,6 @@ def test_a_model_from_memory_run_on_tensors(scorer):
     config.set_cpu_math_library_num_threads(1)
     [got] = create_predictor(config).run([*map(paddle.to_tensor, feed.values())])
     np.testing.assert_allclose(got.numpy(), scorer.expected(feed), atol=1e-5)
-    with pytest.raises(UnsupportedError, match="CPU only"):
-        config.enable_use_gpu(100, 0)
 
 
 @pytest.mark.parametrize("offsets", [[0, 2, 1, 3], [1, 3], [0, 2, 9], [0, 2]])

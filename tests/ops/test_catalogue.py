@@ -41,7 +41,7 @@ def test_every_public_function_is_in_the_table():
 
 
 def test_the_command_prints_it():
-    lines = CliRunner().invoke(app, ["ops"]).stdout.splitlines()
+    lines = CliRunner().invoke(app, ["ops", "--device", "cpu"]).stdout.splitlines()
     cells = {name: rest for name, *rest in map(str.split, filter(None, lines))}
     assert cells["op"] == ["cpu:float64", "cpu:float32", "cpu:bfloat16", "cpu:float16"]
     for name in ("scale", "gather", "sum", "add_n", "GroupNorm", "BinaryCrossEntropyGradient"):
@@ -59,10 +59,14 @@ def values_and_gradients(name, inputs):
     return results, [x for x in grads if x is not None]
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
 @pytest.mark.parametrize(
-    "dtype",
-    [pytest.param(x, marks=() if x is bfloat16 else pytest.mark.slow, id=x.name) for x in DTYPES],
+    ("name", "dtype"),
+    [
+        pytest.param(name, x, marks=pytest.mark.slow if number % 3 or x is not bfloat16 else ())
+        for number, name in enumerate(EXAMPLES)
+        for x in DTYPES
+    ],
+    ids=format,
 )
 def test_generated_kernels_match_numpy_in_float64(name, dtype, monkeypatch):
     counter = stream().tolist()

@@ -1,25 +1,21 @@
 """Every declared op, in every dtype, against its own reference in float64."""
 
-import zlib
-
 import numpy as np
 import pytest
 
 import sampan
 from sampan.core.device import current_device
-from sampan.core.dtype import bfloat16, float16, float32, float64, int64
+from sampan.core.dtype import bfloat16, float64, int64
 from sampan.core.op import Form, Op
 from sampan.core.public import import_all
 from sampan.core.registry import OPS
 from sampan.graph.ir import Graph, Input, Node, apply
 from sampan.kernels.registry import KERNELS
-from sampan.ops.samples import Draw
 from sampan.runtime.plan import Plan
+from sampan.testing.suite import Case, assert_close, widened
 
 import_all("sampan.ops")
 import_all("sampan.kernels")
-
-TOLERANCE = {bfloat16: 1.6e-2, float16: 2e-3, float32: 1e-5, float64: 1e-12}
 
 
 def cases(quick):
@@ -30,27 +26,14 @@ def cases(quick):
 
 
 def samples(declaration, dtype):
-    generator = np.random.default_rng(zlib.crc32(declaration.name.encode()))
-    found = list(declaration.samples(Draw(dtype, generator)))
+    found = Case(declaration, dtype).samples()
     assert found
     return found
 
 
-def widened(arrays):
-    return [x.astype(np.float64) if sampan.to_tensor(x).dtype.is_float else x for x in arrays]
-
-
 def assert_matches_reference(got, op, arrays):
-    # Widen inputs already rounded to their dtype, so that only the op's own error is measured.
     with np.errstate(all="ignore"):
-        want = np.asarray(op.reference(*widened(arrays)))
-    assert got.shape == list(want.shape), op
-    if got.dtype.is_float:
-        tolerance = TOLERANCE[got.dtype]
-        values, want = got.numpy().astype(np.float64), want.astype(np.float64)
-        np.testing.assert_allclose(values, want, rtol=tolerance, atol=tolerance, err_msg=str(op))
-    else:
-        np.testing.assert_array_equal(got.numpy(), want.astype(got.dtype.host), err_msg=str(op))
+        assert_close(got.numpy(), np.asarray(op.reference(*widened(arrays))), str(op))
 
 
 def strided(values):
