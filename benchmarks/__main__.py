@@ -8,6 +8,7 @@ from benchmarks.paired import hardware
 
 ENCODER_PARTS = ("encoders", "startup", "memory")
 PARTS = (*ENCODER_PARTS, "clicks", "models", "ops", "eager")
+DEVICE_PARTS = ("opencl", "gpu")  # Run only when named, since each needs its device.
 
 
 def run(part: str, model: str | None) -> bool:
@@ -18,11 +19,12 @@ def run(part: str, model: str | None) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    known = ", ".join(PARTS + DEVICE_PARTS)
+    parser.add_argument("parts", nargs="*", help=f"any of {known}; the CPU's by default")
     parser.add_argument("--model", help="a BERT's Hugging Face name or folder, in place of MiniLM")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
+    if unknown := set(arguments.parts) - set(PARTS + DEVICE_PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}; choose from {known}")
 
     print(hardware(), flush=True)
     failed = [part for part in arguments.parts or PARTS if not run(part, arguments.model)]

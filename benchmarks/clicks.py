@@ -19,38 +19,24 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import (
 )
 
 from benchmarks import THREADS
+from benchmarks.click_log import DENSE, SLOTS, WIDTH, Log, dnn_trainer
 from benchmarks.paired import print_table, speedup, take_turns, versions
 from benchmarks.peak import fma_peak
 from sampan.ops.sparse_row import Field
 from sampan.ranking.model import ClickModel
 from sampan.ranking.passes import Pass
-from sampan.ranking.settings import Architecture, Settings
 from sampan.ranking.training import Trainer
 from sampan.runtime import threads
 
-SLOTS, WIDTH, DENSE, BATCH, RECORDS = 26, 16, 13, 1024, 1 << 18
-VOCABULARIES = np.geomspace(10, 1_000_000, SLOTS).round().astype(int)
-FIRST_KEYS = np.cumsum(VOCABULARIES) - VOCABULARIES
+BATCH, RECORDS = 1024, 1 << 18
 ROUNDS = 9
-
-
-class Log:
-    """Zipf keys, and clicks that depend on one slot and one dense column."""
-
-    def __init__(self) -> None:
-        random = np.random.default_rng(0)
-        self.ids = (random.zipf(1.15, (RECORDS, SLOTS)) - 1) % VOCABULARIES
-        self.dense = random.normal(size=(RECORDS, DENSE)).astype(np.float32)
-        logit = self.dense[:, 0] + 2 * (self.ids[:, 3] % 2) - 2
-        self.labels = random.binomial(1, 1 / (1 + np.exp(-logit))).astype(np.float32)
-        # A model that missed the slot, and so had no working table, could not get below this.
-        blind = np.mean([1 / (1 + np.exp(shift - self.dense[:, 0])) for shift in (0, 2)], axis=0)
-        self.blind_loss = -np.log(np.where(self.labels, blind, 1 - blind)).mean()
 
 
 class Peer:
     def __init__(self, log: Log, hidden: tuple[int, ...]) -> None:
-        tables = [(int(n), WIDTH, EmbeddingLocation.HOST, ComputeDevice.CPU) for n in VOCABULARIES]
+        tables = [
+            (int(n), WIDTH, EmbeddingLocation.HOST, ComputeDevice.CPU) for n in log.vocabularies
+        ]
         self.bags = SplitTableBatchedEmbeddingBagsCodegen(
             tables, optimizer=EmbOptimType.EXACT_ROWWISE_ADAGRAD, learning_rate=0.05
         )
@@ -77,12 +63,13 @@ class Peer:
         return total / len(self.batches)
 
     @torch.no_grad()
-    def copy(self, model: ClickModel) -> None:
+    def copy(self, model: ClickModel, log: Log) -> None:
         keys, weights = model.table.keys.astype(np.int64), model.weights()
         for slot, table in enumerate(self.bags.split_embedding_weights()):
-            own = (keys >= FIRST_KEYS[slot]) & (keys < FIRST_KEYS[slot] + VOCABULARIES[slot])
+            first = log.first_keys[slot]
+            own = (keys >= first) & (keys < first + log.vocabularies[slot])
             vectors = model.table.rows[own, Field.EMBEDX :]
-            table[keys[own] - FIRST_KEYS[slot]] = torch.from_numpy(vectors)
+            table[keys[own] - first] = torch.from_numpy(vectors)
         bias, *layers = weights.values()
         for parameter, values in zip(self.mlp.parameters(), [*layers, bias], strict=True):
             parameter.copy_(torch.from_numpy(values.T))
@@ -96,16 +83,13 @@ def main() -> None:
     print(f"FMA peak on {THREADS} threads: {peak / 1e9:.0f} GFLOP/s")
     header = ["Hidden", "sampan", "PyTorch + FBGEMM", "Speed over the peer", "Share of FMA peak"]
     with threads.limit(THREADS):
-        print_table(header, rows(Log(), peak))
+        print_table(header, rows(Log(RECORDS), peak))
 
 
 def rows(log: Log, peak: float) -> Iterator[list[str]]:
-    records = Pass.from_arrays(log.ids + FIRST_KEYS, log.dense, log.labels)
+    records = log.records
     for hidden in [(400, 400, 400), (128, 64)]:
-        settings = Settings(
-            Architecture.DNN, hidden, WIDTH, embed_threshold=0, dropout=0, l2=0, batch_size=BATCH
-        )
-        trainer, peer = Trainer(ClickModel(settings, SLOTS, DENSE)), Peer(log, hidden)
+        trainer, peer = dnn_trainer(hidden, BATCH), Peer(log, hidden)
         check_answers(trainer, peer, records, log)
         runs = {"ours": lambda t=trainer: t.train_pass(records), "peer": peer.train_pass}
         seconds = take_turns(runs, ROUNDS)
@@ -118,9 +102,8 @@ def rows(log: Log, peak: float) -> Iterator[list[str]]:
 
 def check_answers(trainer: Trainer, peer: Peer, records: Pass, log: Log) -> None:
     """Both learn through their tables, and with the same weights they are the same network."""
-    for name, loss in [("sampan", trainer.train_pass(records)), ("the peer", peer.train_pass())]:
-        if not loss < log.blind_loss:
-            raise RuntimeError(f"{name} did not learn: log loss {loss:.3f}")
-    peer.copy(trainer.model)
+    log.require_learning("sampan", trainer.train_pass(records))
+    log.require_learning("the peer", peer.train_pass())
+    peer.copy(trainer.model, log)
     want = peer.logits(*peer.batches[0][:2]).sigmoid().detach().numpy()
     np.testing.assert_allclose(trainer.model.predict(records)[:BATCH], want, atol=1e-5)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import MINILM, THREADS
+from benchmarks.batches import mixed_lengths, padded_batch
 from benchmarks.paired import print_table, speedup, take_turns, versions
 from benchmarks.peers import PEERS, Engine
 from sampan.text import Encoder
@@ -18,7 +19,7 @@ WORKLOADS = {
     "1x16": [16],
     "1x128": [128],
     "8x128": [128] * 8,
-    "32 mixed": np.clip(np.random.default_rng(0).lognormal(3.1, 0.55, 32), 5, 128).astype(int),
+    "32 mixed": mixed_lengths(32),
 }
 
 
@@ -45,11 +46,6 @@ def rows(engines: dict[str, Engine]) -> Iterator[list[str]]:
         fastest = min(PEERS, key=medians.__getitem__)
         ratio = speedup(seconds["sampan"], seconds[fastest])
         yield [title, *(f"{1000 * median:.2f}" for median in medians.values()), ratio]
-
-
-def padded_batch(lengths: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
-    return np.random.default_rng(0).integers(1000, 10000, mask.shape) * mask, mask
 
 
 def check_answers(
