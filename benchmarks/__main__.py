@@ -26,6 +26,9 @@ def main() -> None:
     if unknown := set(arguments.parts) - set(PARTS + DEVICE_PARTS):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {known}")
 
+    if arguments.model and set(ENCODER_PARTS).isdisjoint(arguments.parts or PARTS):
+        parser.error(f"--model is for {', '.join(ENCODER_PARTS)}")
+
     print(hardware(), flush=True)
     failed = [part for part in arguments.parts or PARTS if not run(part, arguments.model)]
     if failed:

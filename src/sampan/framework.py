@@ -20,7 +20,7 @@ __all__ += ["EagerParamBase", "Parameter", "disable_signal_handler", "in_dygraph
 
 # These steer Paddle's allocator, libraries or IR, and so change no result here.
 TUNING_FLAGS = (
-    *("allocator", "conv_workspace", "cudnn", "embedding_deterministic"),
+    *("allocator", "conv_workspace", "cudnn", "eager_delete", "embedding_deterministic"),
     *("enable_pir", "fraction_of", "memory_fraction", "use_mkldnn", "use_onednn"),
 )
 

@@ -10,6 +10,7 @@ import pytest
 
 import sampan as paddle
 from sampan.core.device import device_named
+from sampan.core.registry import OPS
 from sampan.devices.accelerator.device import Accelerator
 from sampan.devices.cuda import cublas, driver
 from sampan.devices.cuda.compiler import cubin
@@ -27,9 +28,9 @@ class WithoutGpu(driver.CudaDriver):
         pass
 
 
-def cuda_source(cases):
+def cuda_source(cases, strided=False):
     device = Accelerator("gpu:0", WithoutGpu(0))
-    Plan(graph_of(cases), device, generic=True)
+    Plan(graph_of(cases, strided), device, generic=not strided)
     kernels = {function.name: function.text for function in device._functions.values()}
     return "".join([device.driver.dialect.prelude, *kernels.values()]), list(kernels)
 
@@ -43,6 +44,15 @@ def test_kernels_compile_for_ampere_and_hopper(cases):
     for architecture in ("sm_80", "sm_90"):
         code = cubin(source, architecture)
         assert code.startswith(b"\x7fELF") and all(name.encode() in code for name in names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", OPS)
+def test_kernels_with_fixed_sizes_compile(op):
+    pytest.importorskip("cupy")
+    source, names = cuda_source([paddle.testing.Case(op, op.dtypes[0])], strided=True)
+    code = cubin(source, "sm_90")
+    assert all(name.encode() in code for name in names)
 
 
 def test_a_compiler_error_is_reported():

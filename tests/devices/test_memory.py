@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import sampan as paddle
 from sampan import device as memory
+from sampan.core.device import device_named
 from sampan.core.errors import DataError, DeviceError, OutOfMemoryError
 from sampan.ranking.model import ClickModel
 from sampan.ranking.training import Trainer
@@ -192,3 +193,20 @@ def test_the_report_prints_what_it_returns_and_resets_its_timers(start, capsys):
     )
     assert info["memory"]["cache"] == info["memory"]["used"] + info["memory"]["free"]
     assert memory.device_info()["pull"]["total"] == 0
+
+
+@on("xpu")
+def test_loading_kernels_also_empties_the_cache_and_tries_again(device, monkeypatch):
+    target = device_named(device)
+    compile_kernels = target.driver.compile
+
+    def needs_room(*arguments):
+        if paddle.device.memory_reserved(device) > paddle.device.memory_allocated(device) + 2**20:
+            raise MemoryError
+        return compile_kernels(*arguments)
+
+    monkeypatch.setattr(target.driver, "compile", needs_room)
+    monkeypatch.setattr(target, "_compiled", {})
+    paddle.to_tensor(np.zeros(2**21, np.float32), place=device)
+    function = paddle.jit.to_static(lambda x: x * 3 + 1)
+    assert function(paddle.to_tensor([2.0], place=device)).tolist() == [7]

@@ -12,7 +12,7 @@ import pytest
 
 import sampan as paddle
 from sampan import inference, nn
-from sampan.core.errors import DeviceError, IndexRangeError
+from sampan.core.errors import DeviceError, IndexRangeError, UnsupportedError
 from sampan.nn import functional as F
 from sampan.static import InputSpec
 from tests.devices import on, slow
@@ -242,3 +242,36 @@ def test_a_pylayers_backward_runs_on_its_gradients_device(device):
     x = paddle.to_tensor([2.0], place=device, stop_gradient=False)
     Halves.apply(x)[0].backward()
     assert (x.grad.tolist(), x.grad.place) == ([0.5], x.place)
+
+
+@on("xpu")
+def test_helpers_follow_a_layer_that_was_moved(device):
+    def results(place):
+        paddle.seed(1)
+        layer = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 2)).to(place)
+        nn.utils.weight_norm(layer[0])
+        nn.utils.spectral_norm(layer[1])
+        x = paddle.to_tensor([[1.0, 2.0, 3.0]], place=place)
+        layer(x).sum().backward()
+        norm = nn.utils.clip_grad_norm_(iter(layer.parameters()), 0.5)
+        nn.utils.clip_grad_value_(layer.parameters(), 0.1)
+        made = [nn.GRUCell(3, 2).get_initial_states(x), nn.MultiHeadAttention(2, 1).gen_cache(x).k]
+        assert all(each.place == x.place for each in (*layer.parameters(), *made))
+        assert paddle.summary(layer, (1, 3))["total_params"] == 23
+        [predicted] = paddle.Model(layer).predict_batch([x.numpy()])
+        return np.concatenate([[norm.item()], layer[0].weight_g.grad.numpy(), predicted[0]])
+
+    np.testing.assert_allclose(results(device), results("cpu"), rtol=1e-4)
+
+
+@on("xpu")
+def test_a_place_that_is_named_is_never_passed_over(device):
+    [batch] = paddle.io.DataLoader([np.ones(2, np.float32)], places=[device])
+    assert str(batch.place) == str(paddle.to_tensor(0, place=device).place)
+    with pytest.raises(UnsupportedError, match="to another device"):
+        move = paddle.jit.to_static(lambda x: paddle.to_tensor(x, place=device), full_graph=True)
+        move(paddle.ones([2]))
+    layers = nn.LayerList([nn.Linear(2, 2), nn.Linear(2, 2).to(device)])
+    layers[1](layers[0](paddle.ones([1, 2])).to(device)).sum().backward()
+    with pytest.raises(paddle.devices.DeviceError, match="an optimizer for each"):
+        paddle.optimizer.SGD(0.1, layers.parameters()).step()

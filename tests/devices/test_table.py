@@ -19,7 +19,8 @@ OF_THE_JOBS = {"attention", "bare_matmul", "group_order", "layer_norm", "push", 
 def by_op(is_quick):
     """An op's cases share a compilation. Those that are not quick are slow."""
     for number, op in enumerate(OPS):
-        turn = next((x for x in FLOATS[number % 3 :] if x in op.dtypes), op.dtypes[0])
+        first = 1 + number % 2 if op.name in NAMED else number % 3
+        turn = next((x for x in FLOATS[first:] if x in op.dtypes), op.dtypes[0])
         for quick, mark in ((True, ()), (False, pytest.mark.slow)):
             dtypes = [x for x in op.dtypes if is_quick(op.name, x, x is turn) == quick]
             if cases := [testing.Case(op, x) for x in dtypes]:

@@ -5,6 +5,7 @@ So `x + 1` and `zeros_like(x)` work wherever `x` is, and no function has to pass
 
 import functools
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from sampan.core.device import ACCELERATORS, Device, current_device
@@ -28,6 +29,12 @@ def _first_device(arguments: Iterable[object]) -> Device | None:
         if isinstance(each, list | tuple | dict) and (device := _first_device(items)):  # type: ignore[arg-type]
             return device
     return None
+
+
+def beside(tensors: Iterable[Tensor]) -> AbstractContextManager[None]:
+    """The same for a block, and for tensors that are no arguments, such as a layer's."""
+    device = _first_device(tensors) if ACCELERATORS else None
+    return changed("device", device) if device else nullcontext()
 
 
 def following(function: Function) -> Function:

@@ -295,6 +295,8 @@ def to_tensor(
         twin = data.detach().astype(dtype or data.dtype).clone()
         if not mode.capture:
             twin.source = twin.array.on(device)
+        elif device is not data._device:
+            raise CannotCapture(f"{caller_location()} moves a tensor to another device")
         twin._stop_gradient = stop_gradient
         return twin
     try:

@@ -1,9 +1,12 @@
 """What programs ask of CUDA."""
 
+from typing import Any
+
 from sampan import device as any_device
 from sampan.core.errors import DataError, caller_location
 from sampan.core.place import Place
 from sampan.core.public import publish
+from sampan.core.random import get_rng_state, set_rng_state
 
 __all__ = ["device_count", "is_available", "synchronize"]
 
@@ -22,15 +25,19 @@ def synchronize(device: Place | str | int | None = None) -> None:
     any_device.synchronize(device if isinstance(device, Place | str) else f"gpu:{device or 0}")
 
 
-def get_cuda_rng_state() -> list[object]:
-    return []  # `get_rng_state` serves every device.
+def get_cuda_rng_state() -> list[Any]:
+    """A state for each GPU."""
+    return [get_rng_state(f"gpu:{index}")[0] for index in range(device_count())]
 
 
-def set_cuda_rng_state(state_list: list[object]) -> None:
-    if state_list:
+def set_cuda_rng_state(state_list: list[Any]) -> None:
+    if len(state_list) != (count := device_count()):
         raise DataError(
-            f"{caller_location()}: a GPU's generator in Paddle is not sampan's. Call seed."
+            f"{caller_location()}: there are {count} GPUs, but {len(state_list)} states. "
+            "Give what get_cuda_rng_state returned, or call seed."
         )
+    for index, state in enumerate(state_list):
+        set_rng_state([state], f"gpu:{index}")
 
 
 publish(globals(), dict.fromkeys(any_device.MEMORY_NAMES, "sampan.device.memory"))

@@ -90,7 +90,7 @@ class OpenClDriver(Driver):
 
     def allocate(self, size: int) -> Buffer:
         if size > self._largest:
-            raise MemoryError
+            raise MemoryError(f"but one buffer may have {self._largest:,} at most")
         try:
             buffer = self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, size)
             # Drivers find the memory at its first use, which would be in the midst of a step.

@@ -4,11 +4,15 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from sampan.core.device import ACCELERATORS, current_device
+from sampan.core.following import beside
 from sampan.core.lists import as_list
 from sampan.core.tensor import Tensor, to_tensor
 from sampan.io.datasets import Dataset, IterableDataset
 from sampan.io.loader import DataLoader
 from sampan.io.samplers import DistributedBatchSampler
+from sampan.nn.layer import Layer
+from sampan.ops.moving import moved
 
 Data = Dataset[Any] | Iterable[Any]
 
@@ -48,5 +52,10 @@ def input_count(forward: Callable[..., Any], offered: int) -> int:
     return max(min(offered, len(taken)), sum(x.default is x.empty for x in taken))
 
 
-def tensors_of(values: Any) -> list[Tensor]:
-    return [x if isinstance(x, Tensor) else to_tensor(x) for x in as_list(values)]
+def tensors_of(values: Any, network: Layer) -> list[Tensor]:
+    """On the network's device."""
+    with beside(network.parameters() if ACCELERATORS else ()):
+        device = current_device()
+        return [
+            moved(x, device) if isinstance(x, Tensor) else to_tensor(x) for x in as_list(values)
+        ]

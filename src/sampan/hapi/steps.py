@@ -74,13 +74,13 @@ class Steps:
         return [x.numpy() for x in self._forward(inputs)]
 
     def _forward(self, inputs: Any) -> list[Tensor]:
-        tensors = tensors_of(inputs)
+        tensors = tensors_of(inputs, self.network)
         self._seen = [x.spec for x in tensors]
         with auto_cast(**self._casting):
             return as_list(self.network(*tensors))
 
     def _measure(self, inputs: Any, labels: Any) -> tuple[list[Tensor], list[Any]]:
-        arguments = [*self._forward(inputs), *tensors_of(labels)]
+        arguments = [*self._forward(inputs), *tensors_of(labels, self.network)]
         with auto_cast(**self._casting):
             losses = as_list(self._loss(*arguments)) if self._loss else []
         with no_grad():

@@ -5,6 +5,7 @@ from typing import Any
 
 from sampan.core.dtype import DTypeName
 from sampan.core.errors import DataError, caller_location
+from sampan.core.following import beside
 from sampan.core.mode import no_grad
 from sampan.core.tensor import Tensor
 from sampan.nn.layer import Layer
@@ -24,7 +25,8 @@ def summary(
     """
     if input is None and input_size is None:
         raise DataError(f"{caller_location()}: summary needs an input_size or an input.")
-    inputs = _blank_inputs(input_size, dtypes) if input is None else input
+    with beside(net.parameters()):
+        inputs = _blank_inputs(input_size, dtypes) if input is None else input
     rows, made = [], 0
 
     def note(layer: Layer, given: Any, result: Any) -> None:

@@ -108,7 +108,8 @@ class Config:
 
     def enable_xpu(self, *tuning: Any, **named: Any) -> None:
         """Reaches the plug-in called `xpu`. The arguments tune Paddle's own Kunlun kernels."""
-        self.enable_custom_device("xpu")
+        if not (self._place or "").startswith("xpu:"):
+            self.enable_custom_device("xpu")
 
     def set_xpu_device_id(self, device_id: int = 0) -> None:
         self.enable_custom_device("xpu", device_id)

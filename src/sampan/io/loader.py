@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from sampan.core.mode import changed
+from sampan.core.place import device_at
 from sampan.io.collate import as_tensors, default_collate_fn
 from sampan.io.datasets import IterableDataset
 from sampan.io.fetcher import Fetcher, Next, Request
@@ -20,14 +22,15 @@ class DataLoader:
     `batch_size=None`, each sample is a batch. `num_workers` processes each make `prefetch_factor`
     batches ahead, and wait for the next epoch if they are `persistent_workers`.
 
-    The arguments about feeds, places, buffers and shared memory change no batch.
+    Arrays go to the one device in `places`, or else to the current one. The arguments about feeds,
+    buffers and shared memory change no batch.
     """
 
     def __init__(
         self,
         dataset: Any,
         feed_list: object = None,
-        places: object = None,
+        places: Any = None,
         return_list: bool = True,
         batch_sampler: Any = None,
         batch_size: int | None = 1,
@@ -62,6 +65,10 @@ class DataLoader:
         self.batch_size, self.shuffle, self.drop_last = batch_size, shuffle, drop_last
         self.num_workers, self.prefetch_factor, self.timeout = num_workers, prefetch_factor, timeout
         self.worker_init_fn, self.persistent_workers = worker_init_fn, persistent_workers
+        listed = places if isinstance(places, list | tuple) else [places]
+        devices = {device_at(place) for place in listed if place is not None}
+        require(len(devices) < 2, "places names several devices. Make a loader for each.")
+        self._place = devices.pop().name if devices else None
         self._epochs = 0
         self._idle: Workers | None = None
 
@@ -108,7 +115,9 @@ class _Epoch(Iterator[Any]):
         return len(self._loader)
 
     def __next__(self) -> Any:
-        return as_tensors(next(self._batches))
+        batch = next(self._batches)
+        with changed("device", device_at(self._loader._place)):
+            return as_tensors(batch)
 
 
 def batch(reader: Reader, batch_size: int, drop_last: bool = False) -> Reader:

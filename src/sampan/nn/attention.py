@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sampan.core.dtype import DType
 from sampan.core.errors import ShapeError, caller_location
+from sampan.core.following import following
 from sampan.core.tensor import Tensor
 from sampan.nn import functional as F
 from sampan.nn.dense import Linear
@@ -75,6 +76,7 @@ class MultiHeadAttention(Layer):
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         return self._heads(self.k_proj(key)), self._heads(self.v_proj(value))
 
+    @following
     def gen_cache(self, key: Tensor, value: Tensor | None = None, type: type = Cache) -> AnyCache:
         """A StaticCache of the inputs; or a Cache that holds them, or with no `value` nothing."""
         if type is StaticCache:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sampan.core.dtype import DTypeName
 from sampan.core.errors import DataError, ShapeError, caller_location
+from sampan.core.following import following
 from sampan.core.tensor import Name, Parameter, Tensor
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant, Uniform
@@ -21,6 +22,7 @@ States = Any  # A tensor, or nested lists and tuples of them.
 class RNNCellBase(Layer):
     """A subclass gives `state_shape`, and `forward(inputs, states)` -> (outputs, next states)."""
 
+    @following
     def get_initial_states(
         self,
         batch_ref: States,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from sampan.core.errors import DataError, NonFiniteError, caller_location
+from sampan.core.following import beside
 from sampan.core.mode import no_grad
 from sampan.core.tensor import Tensor
 from sampan.ops import add, maximum, minimum, zeros
@@ -74,15 +75,16 @@ def clip_grad_norm_(
 ) -> Tensor:
     """Scale gradients so that their joint norm is at most `max_norm`. Returns the earlier norm."""
     grads = _gradients(parameters)
-    norm = _norm(list(grads.values()), float(norm_type))
-    if error_if_nonfinite and not math.isfinite(norm.item()):
-        raise NonFiniteError(
-            f"{caller_location()}: the gradients' norm is {norm.item()}, so they cannot be "
-            "clipped. Look for huge inputs, or lower the learning rate."
-        )
-    factor = minimum(max_norm / (norm + 1e-6), 1.0)
-    for parameter, grad in grads.items():
-        parameter.grad = scaled(grad, factor)
+    with beside(grads):
+        norm = _norm(list(grads.values()), float(norm_type))
+        if error_if_nonfinite and not math.isfinite(norm.item()):
+            raise NonFiniteError(
+                f"{caller_location()}: the gradients' norm is {norm.item()}, so they cannot be "
+                "clipped. Look for huge inputs, or lower the learning rate."
+            )
+        factor = minimum(max_norm / (norm + 1e-6), 1.0)
+        for parameter, grad in grads.items():
+            parameter.grad = scaled(grad, factor)
     return norm
 
 
@@ -90,7 +92,8 @@ def clip_grad_norm_(
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Keep each element of the gradients in [-clip_value, clip_value]."""
     for parameter, grad in _gradients(parameters).items():
-        [parameter.grad] = ClipGradByValue(clip_value).clip([grad])
+        with beside([grad]):
+            [parameter.grad] = ClipGradByValue(clip_value).clip([grad])
 
 
 def scaled(grad: Tensor, factor: Tensor) -> Tensor:

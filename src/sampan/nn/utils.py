@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from sampan.core.errors import DataError, ShapeError, caller_location
+from sampan.core.following import following
 from sampan.core.mode import mode, no_grad
 from sampan.core.public import publish
 from sampan.core.tensor import Name, Parameter, Tensor, to_tensor
@@ -80,11 +81,13 @@ def _take(layer: Layer, name: str) -> Parameter:
     return weight
 
 
+@following
 def _add(layer: Layer, name: str, values: Tensor, trainable: bool) -> None:
     attr = ParamAttr(initializer=Assign(values), trainable=trainable)
     setattr(layer, name, layer.create_parameter(values.shape, attr, values.dtype))
 
 
+@following
 def _lengths(x: Tensor, dim: int | None) -> Tensor:
     """The length of each slice along `dim`, shaped to broadcast against x."""
     squares = widen(x).square()
@@ -123,6 +126,7 @@ def remove_weight_norm(layer: L, name: str = "weight") -> L:
     raise DataError(f"{caller_location()}: {name!r} has no weight_norm to remove.")
 
 
+@following
 def over_spectral_norm(
     weight: Tensor, u: Tensor, v: Tensor, dim: int, iterations: int, eps: float
 ) -> Tensor:
@@ -161,7 +165,7 @@ def spectral_norm(
     weight = _take(layer, name)
     layer.add_parameter(f"{name}_orig", weight)
     for part, size in (("u", weight.shape[dim]), ("v", weight.size // weight.shape[dim])):
-        start = to_tensor(Normal().draw([int(size)]), weight.dtype)
+        start = to_tensor(Normal().draw([int(size)]), weight.dtype, weight.place)
         layer.register_buffer(f"{name}_{part}", F.normalize(start, axis=0, epsilon=eps))
     return _SpectralNorm(name, dim, n_power_iterations, eps).attach(layer)
 

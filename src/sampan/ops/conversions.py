@@ -58,8 +58,8 @@ def to(x: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
 
 
 def is_device(name: str) -> bool:
-    """A plug-in may have any name but a dtype's."""
-    return not re.fullmatch(r"b?float\d*|u?int\d*|complex\d*|bool|half|double|long", name)
+    """A plug-in may have any name but a dtype's, or one that ends as those do."""
+    return not re.fullmatch(r"\w*(8|16|32|64|128)|float|int|complex|bool|half|double|long", name)
 
 
 def requires_grad(x: Tensor) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sampan.core.device import ACCELERATORS
-from sampan.core.errors import DataError, UnsupportedError, caller_location
+from sampan.core.errors import DataError, DeviceError, UnsupportedError, caller_location
 from sampan.core.following import relocate
 from sampan.core.mode import changed, mode, no_grad
 from sampan.core.tensor import Tensor, shared_tensor
@@ -215,6 +215,11 @@ class Optimizer:
         if not (ACCELERATORS and pairs):
             return self._step_here(group, pairs)
         device = pairs[0][0]._device  # The layer may have moved since its state was made.
+        if others := {x._device.name for x, _ in pairs} - {device.name}:
+            raise DeviceError(
+                f"{caller_location()}: the optimizer has parameters on {device.name} and on "
+                f"{min(others)}. Move them to one device, or make an optimizer for each."
+            )
         for x in (
             self._rate,
             *(x for each, _ in pairs for x in self._states.get(each, {}).values()),

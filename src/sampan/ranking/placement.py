@@ -1,16 +1,19 @@
 """A pass on the device: its table and records go there once, or in parts if they do not fit."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from sampan.core import flags
-from sampan.core.device import Array, Device
+from sampan.core.device import Array, Device, current_device
 from sampan.core.errors import OutOfMemoryError
 from sampan.core.mode import changed
 from sampan.core.tensor import Tensor
 from sampan.ranking.passes import Pass
 from sampan.ranking.table import SparseTable
+
+_log = logging.getLogger(__name__)
 
 
 class Placed(NamedTuple):
@@ -64,6 +67,15 @@ def in_parts(batches: int, run: Callable[[range], Iterator[None]]) -> None:
                 raise
             most = -(-most // 2)
     if flags.number(flags.RECYCLES):
-        from sampan.device.memory import empty_cache
+        _recycle(current_device())
 
-        empty_cache()
+
+def _recycle(device: Device) -> None:
+    from sampan.device.memory import empty_cache
+    from sampan.devices.accelerator.device import Accelerator
+
+    empty_cache()
+    if isinstance(device, Accelerator):
+        with device.lock:
+            total, free = device.driver.total_bytes >> 20, device.allocator.free_bytes() >> 20
+        _log.info("%s: %d MiB in all, %d available", device.name, total, free)

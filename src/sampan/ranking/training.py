@@ -1,6 +1,7 @@
 """The training loop: epochs of passes, each pass a run of one captured step."""
 
 import copy
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -10,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from sampan import jit, ops
+from sampan.core.device import Device
 from sampan.core.mode import changed
 from sampan.core.tensor import Tensor, shared_tensor
 from sampan.ops.checks import require_finite
@@ -28,6 +30,8 @@ EPOCHS_WITHOUT_VALID = 2
 
 Watch = Callable[[int, int | None], AbstractContextManager[OnRows | None]]
 """Given an epoch's number and, once known, its rows: a context whose value is told of progress."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -117,12 +121,16 @@ class Trainer:
         self._sums.expect(len(records))
         with device.timer("train"):
             in_parts(len(bounds) - 1, run)
-        device.sizes["persistent"] = self._persistent_bytes()
+        self._note_persistent(device)
         return float(sum(losses) / len(records))
 
-    def _persistent_bytes(self) -> int:
+    def _note_persistent(self, device: Device) -> None:
         moments = (x for state in self._optimizer._states.values() for x in state.values())
-        return sum(int(x.spec.bytes) for x in (*self.model.network.state_dict().values(), *moments))
+        sizes = [int(x.spec.bytes) for x in (*self.model.network.state_dict().values(), *moments)]
+        if sum(sizes) != device.sizes["persistent"]:
+            message = "%s: %d persistent tensors of %.1f MiB, all shared and none copied"
+            _log.info(message, device.name, len(sizes), sum(sizes) / 2**20)
+        device.sizes["persistent"] = sum(sizes)
 
     def _step(
         self,

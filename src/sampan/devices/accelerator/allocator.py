@@ -2,12 +2,16 @@
 
 import gc
 from collections import defaultdict, deque
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from sampan.core import flags
 from sampan.core.errors import OutOfMemoryError
 from sampan.core.size import bucket
 from sampan.devices.driver import Buffer, Driver
+
+Made = TypeVar("Made")
 
 SMALLEST_BYTES = 512
 MEBIBYTE = 1 << 20
@@ -46,7 +50,10 @@ class Allocator:
     def allocate(self, asked: int) -> Block:
         size = bucket(max(asked, SMALLEST_BYTES))
         self._collect()
-        buffer = spare.pop() if (spare := self._spare.get(size)) else self._fresh(size, asked)
+        if spare := self._spare.get(size):
+            buffer = spare.pop()
+        else:
+            buffer = self.retrying(lambda: self._fresh(size), f"{asked:,} bytes were asked for")
         self._allocated += size
         self._max_allocated = max(self._max_allocated, self._allocated)
         return Block(buffer, size, self._returned)
@@ -84,25 +91,28 @@ class Allocator:
             self._spare[size].append(buffer)
             self._allocated -= size
 
-    def _fresh(self, size: int, asked: int) -> Buffer:
-        if (buffer := self._attempt(size)) is None:
-            gc.collect()  # Tensors in cycles may hold some.
-            self.empty_cache()
-            buffer = self._attempt(size)
-        if buffer is None:
+    def retrying(self, attempt: Callable[[], Made], wanted: str) -> Made:
+        """For whatever takes the device's memory, and raises `MemoryError` if there is none."""
+        with suppress(MemoryError):
+            return attempt()
+        gc.collect()  # Tensors in cycles may hold some.
+        self.empty_cache()
+        try:
+            return attempt()
+        except MemoryError as error:
             is_capped = self._limit() < self._driver.total_bytes
             remedy = f"raise {flags.MEMORY_LIMIT}" if is_capped else "use a larger device"
+            why = f" ({error})" if str(error) else ""
             raise OutOfMemoryError(
-                f"ran out of memory on {self._name}: {asked:,} bytes were asked for, "
-                f"{self._reserved:,} are held and {self.free_bytes():,} are free. Use a smaller "
-                f"batch, let go of tensors, or {remedy}."
-            )
+                f"ran out of memory on {self._name}: {wanted}, {self._reserved:,} are held and "
+                f"{self.free_bytes():,} are free{why}. Use a smaller batch, let go of tensors, or "
+                f"{remedy}."
+            ) from None
+
+    def _fresh(self, size: int) -> Buffer:
+        if self._reserved + size > self._limit():
+            raise MemoryError
+        buffer = self._driver.allocate(size)
         self._reserved += size
         self._max_reserved = max(self._max_reserved, self._reserved)
         return buffer
-
-    def _attempt(self, size: int) -> Buffer | None:
-        try:
-            return self._driver.allocate(size) if self._reserved + size <= self._limit() else None
-        except MemoryError:
-            return None

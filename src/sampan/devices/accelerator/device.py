@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -136,7 +136,9 @@ class Accelerator(Device):
         with self.lock:
             if new := {x.name: x.text for x in functions if x.name not in self._compiled}:
                 source = "\n".join([self.driver.dialect.prelude, *new.values()])
-                self._compiled.update(zip(new, self.driver.compile(source, list(new)), strict=True))
+                load = partial(self.driver.compile, source, list(new))
+                kernels = self.allocator.retrying(load, "new kernels need some bytes")
+                self._compiled.update(zip(new, kernels, strict=True))
         return self._compiled
 
 

@@ -171,5 +171,8 @@ class DeviceProgram:
                 recordings.popitem(last=False)
             return run
         recordings.move_to_end(key)
-        replay = recordings[key] = recordings[key] or self._device.driver.record(run)
+        try:
+            replay = recordings[key] = recordings[key] or self._device.driver.record(run)
+        except MemoryError:
+            return run  # Nothing has run, and launching one by one takes no more memory.
         return replay

@@ -3,7 +3,8 @@
 import ctypes
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from ctypes import c_int32, c_void_p
 from typing import Any
 
@@ -13,7 +14,7 @@ from sampan.devices.cuda.compiler import CUDA, cubin
 from sampan.devices.cuda.cublas import WORKSPACE_BYTES, Cublas
 from sampan.devices.driver import Driver, Product
 
-OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and CUDA_ERROR_OUT_OF_MEMORY too.
 
 
 def bindings() -> Any:
@@ -22,6 +23,16 @@ def bindings() -> Any:
     except ImportError as error:
         raise DeviceError(f"{error}. Install it with: pip install 'sampan[cuda]'") from None
     return cupy.cuda
+
+
+@contextmanager
+def _taking_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if getattr(error, "status", None) == OUT_OF_MEMORY:
+            raise MemoryError from error
+        raise
 
 
 class CudaDriver(Driver):
@@ -59,11 +70,8 @@ class CudaDriver(Driver):
         return runtime
 
     def allocate(self, size: int) -> int:
-        runtime = self._runtime()
-        try:
-            return int(runtime.malloc(size))
-        except runtime.CUDARuntimeError as error:
-            raise MemoryError if error.status == OUT_OF_MEMORY else error from error
+        with _taking_memory():
+            return int(self._runtime().malloc(size))
 
     def free(self, buffer: int) -> None:
         self._runtime().free(buffer)
@@ -87,8 +95,9 @@ class CudaDriver(Driver):
 
     def compile(self, source: str, names: Sequence[str]) -> list[int]:
         self._runtime()
-        module = self._cuda.driver.moduleLoadData(cubin(source, self._architecture))
-        return [self._cuda.driver.moduleGetFunction(module, name) for name in names]
+        with _taking_memory():
+            module = self._cuda.driver.moduleLoadData(cubin(source, self._architecture))
+            return [self._cuda.driver.moduleGetFunction(module, name) for name in names]
 
     def launch(self, kernel: int, groups: int, lanes: int, arguments: Sequence[int]) -> None:
         self._runtime()
@@ -110,8 +119,11 @@ class CudaDriver(Driver):
             work()
         finally:
             graph = runtime.streamEndCapture(self._stream)
-        runnable = runtime.graphInstantiate(graph)
-        runtime.graphDestroy(graph)
+        try:
+            with _taking_memory():
+                runnable = runtime.graphInstantiate(graph)
+        finally:
+            runtime.graphDestroy(graph)
 
         def replay() -> None:
             self._runtime().graphLaunch(runnable, self._stream)
