@@ -275,3 +275,20 @@ def test_a_place_that_is_named_is_never_passed_over(device):
     layers[1](layers[0](paddle.ones([1, 2])).to(device)).sum().backward()
     with pytest.raises(paddle.devices.DeviceError, match="an optimizer for each"):
         paddle.optimizer.SGD(0.1, layers.parameters()).step()
+
+
+@on("xpu")
+def test_a_program_built_on_one_device_runs_at_its_executors_place(device):
+    main = paddle.static.Program()
+    paddle.set_device(device)
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(main):
+            norm = nn.BatchNorm1D(6, momentum=0.5, epsilon=0.0)
+            y = norm(paddle.static.data("x", [None, 6]))
+    finally:
+        paddle.disable_static()
+    for runs, place in enumerate([paddle.CPUPlace(), None, paddle.CPUPlace()], 1):
+        [got] = paddle.static.Executor(place).run(main, {"x": VALUES}, [y])
+        np.testing.assert_allclose(got, (VALUES - VALUES.mean(0)) / VALUES.std(0), atol=1e-4)
+        np.testing.assert_allclose(norm._mean.numpy(), VALUES.mean(0) * (1 - 0.5**runs), 1e-5)

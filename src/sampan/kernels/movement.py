@@ -55,7 +55,7 @@ def concat(op: Concat, *tensors: Any) -> None:
         start: Index = 0
         for part in parts:
             count, positions = _pieces(part.shape[axis:], is_long=not is_one(shares))
-            each = count if is_one(shares) else ceil_divide(count, shares)
+            each = count if is_one(shares) else ceil_divide(count, greatest(shares, 1))
             own = count if is_one(shares) else least(each, count - share * each)
             for row in _run(turn * block, least(block, rows - turn * block)):
                 lead = (*before, row)[:axis]

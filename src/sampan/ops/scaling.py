@@ -49,7 +49,7 @@ class Scale(Elementwise):
             return by_x, None, None
         if self.bias_after:
             return by_x, widen(grad) * widen(x), widen(grad)
-        return by_x, widen(grad) * (widen(x) + bias), widen(by_x)
+        return by_x, widen(grad) * (widen(x) + bias), widen(grad) * factor
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

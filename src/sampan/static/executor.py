@@ -8,7 +8,7 @@ import numpy as np
 
 from sampan.base import LoDTensor
 from sampan.core.device import current_device
-from sampan.core.errors import DataError, DeviceError, ShapeError, suggest
+from sampan.core.errors import DataError, ShapeError, suggest
 from sampan.core.mode import changed, plainly
 from sampan.core.place import CPUPlace, Place, device_at
 from sampan.core.size import evaluate
@@ -124,18 +124,20 @@ def _run_built(program: Program, feed: dict[str, Tensor], wanted: list[Any]) -> 
             if name not in fed and x.source in whole.users:
                 raise DataError(f"the input {name} was never fed. Add it to `feed`.")
         state = {node: array for array, node in capture.state.items()}
-        if others := {x.storage.device.name for x in capture.state} - {current_device().name}:
-            raise DeviceError(
-                f"the program was built on {min(others)}, but the Executor's place is "
-                f"{current_device().name}. Call set_device before building it."
-            )
         graph = Graph([*map(capture.node_of, fed.values()), *state], whole.outputs, whole.updates)
         _require_fit(graph, fed, [feed[name] for name in fed], capture.scope.admits)
-        key = (*graph.inputs, *graph.results)
+        key = (*graph.inputs, *graph.results, device := current_device())
         if key not in program._plans:
             graph = capture.for_test(graph) if program._is_for_test else graph
-            program._plans[key] = Plan(graph, current_device(), state)
-        results = program._plans[key]([feed[name].array for name in fed])
+            away = {n: x.on(device) for n, x in state.items() if x.storage.device is not device}
+            program._plans[key] = Plan(graph, device, state | away), away
+        plan, copies = program._plans[key]
+        # The program's own tensors stay where it was built, and are what any later run reads.
+        for node, copy in copies.items():
+            copy.write(state[node].read())
+        results = plan([feed[name].array for name in fed])
+        for node in copies.keys() & plan.graph.updates.keys():
+            state[node].write(copies[node].read())
     offsets = [capture.offsets_of(x) for x in outputs]
     names = {x: name for name, x in inputs.items()}
     return [
