@@ -79,21 +79,30 @@ def attention(q, k, v, mask=0.0):
     return F.softmax(paddle.matmul(q, k, transpose_y=True) * 0.3 + mask) @ v
 
 
-@pytest.mark.parametrize("shapes", [[(2, 3, 5, 4)] * 3, [(2, 5, 4)] * 3 + [(2, 1, 5)]])
-def test_attention_with_no_mask_or_no_head_axis_is_fused(shapes):
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(2, 3, 5, 4)] * 3,
+        [(2, 5, 4)] * 3 + [(2, 1, 5)],
+        [(2, 3, 5, 4)] * 3 + [(5, 5)],
+        [(2, 3, 5, 4)] * 3 + [(3, 5, 5)],
+    ],
+    ids=["no mask", "no heads", "per query", "per head and query"],
+)
+def test_attention_with_a_mask_that_the_kernel_reads_is_fused(shapes):
     assert "attention" in steps(lambda *inputs: [attention(*inputs)], *shapes)
 
 
 @pytest.mark.parametrize(
     "shapes",
     [
-        [(2, 3, 5, 4)] * 3 + [(5, 5)],
+        [(2, 3, 5, 4)] * 3 + [(2, 1, 5, 5)],
         [(2, 3, 5, 4)] * 3 + [(2, 3, 1, 5)],
         [(3, 3, 5, 4)] * 3 + [(3, 1, 5)],
         [(2, 3, 5, 4), (2, 3, 6, 4), (2, 3, 6, 4)],
         [(2, 3, 5, 4), (2, 1, 5, 4), (2, 1, 5, 4)],
     ],
-    ids=["per query", "per head", "per head only", "cross", "shared keys"],
+    ids=["per row and query", "per head", "per head only", "cross", "shared keys"],
 )
 def test_other_attention_stays_unfused(shapes):
     assert "attention" not in steps(lambda *inputs: [attention(*inputs)], *shapes)

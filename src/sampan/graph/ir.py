@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sampan.core.formulas import Solver, solver
@@ -64,6 +64,7 @@ class Graph:
     outputs: Sequence[Node]
     updates: Mapping[Node, Node] = field(default_factory=dict)
     frozen: frozenset[Node] = frozenset()  # Inputs that are weights and are not being trained.
+    zeroes_padding: bool = False  # Whether an encoder's padded rows may be read as zeros.
 
     @property
     def results(self) -> list[Node]:
@@ -135,7 +136,7 @@ class Graph:
                 copy = Node(op, inputs, node.spec.settled(), node.location)
                 new[node] = distinct.setdefault((op, inputs), copy)
         updates = {state: new[value] for state, value in self.updates.items()}
-        return Graph(self.inputs, [new[node] for node in self.outputs], updates, self.frozen)
+        return replace(self, outputs=[new[node] for node in self.outputs], updates=updates)
 
     def __str__(self) -> str:
         lines = [f"{node}: {node.spec} = input" for node in self.inputs]

@@ -47,6 +47,7 @@ class Config:
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
         self._place: str | None = None  # None for the current device.
+        self._removes_padding = False
         if isinstance(model, Config):
             vars(self).update(vars(model))
         else:
@@ -125,6 +126,13 @@ class Config:
 
     def gpu_device_id(self) -> int:
         return int(device_at(self._place).name[4:]) if self.use_gpu() else 0
+
+    def enable_padding_removal(self, enable: bool = True) -> None:
+        """Skip an encoder's padding even where its rows are read. They then read as zeros."""
+        self._removes_padding = enable
+
+    def padding_removal_enabled(self) -> bool:
+        return self._removes_padding
 
     def pass_builder(self) -> PassBuilder:
         return PassBuilder()

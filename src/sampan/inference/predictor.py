@@ -24,6 +24,7 @@ class Predictor:
         self._config._place = self._device.name
         with changed("device", self._device):
             self._runner = runner or Runner(config._read())
+        self._runner.zeroes_padding = config._removes_padding
         self._program = self._runner.program
         self._requests = Requests(self._device)
 

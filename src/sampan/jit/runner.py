@@ -37,6 +37,8 @@ Variables = ChainMap[str, Any]  # What a call has been given or has computed, ov
 class Runner:
     """Any number of threads may call it at once."""
 
+    zeroes_padding = False  # See `Graph`. It is set before the first call.
+
     def __init__(self, model: Model, shared: Mapping[str, Parameter] | None = None) -> None:
         """The weights in `shared` stand for the model's own of the same name, dtype and shape."""
         if lacking := interpreter.unsupported(model.program):
@@ -151,6 +153,7 @@ class Stretch:
             inner = ChainMap(unflatten(structure, iter(stand_ins)), self._runner.weights)
             if mode.capture:
                 self._runner.mark_constants()
+                mode.capture.zeroes_padding = self._runner.zeroes_padding
             interpreter.run_block(Block(list(self._constants.values())), inner)
             for place, operator in enumerate(self._operators):
                 try:

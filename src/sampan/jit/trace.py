@@ -108,7 +108,8 @@ class Trace:
         # A backward plan reads weights unpacked, so packing them would be undone in every step.
         trained.update(ancestors(x for each in self.backwards.values() for x in each.graph.outputs))
         frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
-        self.graph = Graph(inputs, [*outputs, *capture.checks], capture.updates, frozen)
+        outputs += capture.checks
+        self.graph = Graph(inputs, outputs, capture.updates, frozen, capture.zeroes_padding)
         state = {node: array for array, node in capture.state.items()}
         # With no arguments to follow, it runs where its state is.
         device = self.state[0].storage.device if self.state and not arguments else current_device()

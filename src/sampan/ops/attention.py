@@ -1,6 +1,7 @@
 """Attention over sequences that are packed end to end."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +10,18 @@ from sampan.core.dtype import FLOATS, HostArray, int64
 from sampan.core.errors import IndexRangeError, ShapeError
 from sampan.core.op import Op
 from sampan.core.registry import op
+from sampan.core.size import Shape
 from sampan.core.spec import Spec
 from sampan.ops.elementwise import require_same_dtype
 from sampan.ops.normalisation import Softmax
 from sampan.ops.samples import Draw, Sample
+
+
+class PerQuery(Enum):
+    """How a score's bias depends on the query as well as on the key."""
+
+    GATE = auto()  # gate, floor: the bias is gate[query] * bias[key] + (1 - gate[query]) * floor.
+    PAIRS = auto()  # rows, columns, pairs: pairs[head, rows[query], columns[key]] is added too.
 
 
 @op
@@ -21,45 +30,78 @@ class Attention(Op):
 
     query, key and value are [batch, tokens, heads, size], bias is [batch, tokens], one per key, and
     scale is one number. `offsets` rise from 0 to `tokens`, and cut every batch row into sequences.
-    With `fills`, a bias other than 0 replaces the score, as a Boolean mask does.
+    With `fills`, a bias other than 0 replaces the score, as a Boolean mask does. With `single`, a
+    sequence has one query, so those are [batch, sequences, heads, size].
+
+    A `PerQuery` takes more inputs, of which the first is [batch, queries].
     """
 
     fills: bool = False
+    single: bool = False
+    per_query: PerQuery | None = None
     dtypes = FLOATS
     is_final = True
 
-    def infer(
-        self, query: Spec, key: Spec, value: Spec, bias: Spec, scale: Spec, offsets: Spec
-    ) -> Spec:
+    def infer(self, query: Spec, key: Spec, value: Spec, *others: Spec) -> Spec:
+        bias, scale, offsets, *extras = others
         require_same_dtype(query, key, value)
-        fits = len(query.shape) == 4 and query == key == value and bias.shape == query.shape[:2]
-        if not fits or scale.shape or len(offsets.shape) != 1 or offsets.dtype is not int64:
-            raise ShapeError(f"cannot take {[query, key, value, bias, scale, offsets]}.")
+        fits = len(key.shape) == 4 and key == value and bias.shape == key.shape[:2]
+        if fits := fits and not scale.shape and len(offsets.shape) == 1 and offsets.dtype is int64:
+            batch, tokens, heads, size = key.shape
+            queries = offsets.shape[0] - 1 if self.single else tokens
+            wanted: list[Shape] = [(batch, queries, heads, size)]
+            if self.per_query is PerQuery.GATE:
+                wanted += [(batch, queries), ()]
+            elif self.per_query is PerQuery.PAIRS:
+                length = extras[-1].shape[-1]
+                wanted += [(batch, queries), (batch, tokens), (heads, length, length)]
+            fits = [x.shape for x in (query, *extras)] == wanted
+        if not fits:
+            raise ShapeError(f"cannot take {[query, key, value, *others]}.")
         return query
 
     def fault(self, value: int, limit: int) -> IndexRangeError:
         return IndexRangeError(f"got the offset {value}, but offsets must rise from 0 to {limit}.")
 
     def reference(self, *inputs: HostArray) -> HostArray:
-        query, key, value, bias, scale, offsets = inputs
+        query, key, value, bias, scale, offsets, *extras = inputs
         result = np.zeros_like(query)
-        for start, stop in pairwise(offsets):
-            if not 0 <= start <= stop <= query.shape[1]:
-                raise self.fault(stop, query.shape[1])
-            q, k, v = (x[:, start:stop].swapaxes(1, 2) for x in (query, key, value))
-            scores, added = scale * (q @ k.swapaxes(2, 3)), bias[:, None, None, start:stop]
+        for sequence, (start, stop) in enumerate(pairwise(offsets)):
+            if not 0 <= start <= stop <= key.shape[1]:
+                raise self.fault(stop, key.shape[1])
+            keys = slice(start, stop)
+            own = slice(sequence, sequence + 1) if self.single else keys
+            q, k, v = (x.swapaxes(1, 2) for x in (query[:, own], key[:, keys], value[:, keys]))
+            scores, added = scale * (q @ k.swapaxes(2, 3)), bias[:, None, None, keys]
+            if self.per_query is PerQuery.GATE:
+                gate, floor = extras[0][:, None, own, None], extras[1]
+                added = gate * added + (1 - gate) * floor
+            elif self.per_query is PerQuery.PAIRS:
+                rows, columns, pairs = extras
+                picked = pairs[:, rows[:, own, None], columns[:, None, keys]]
+                scores = scores + picked.swapaxes(0, 1)
             scores = np.where(self.fills & (added != 0), 0, scores) + added
-            result[:, start:stop] = (Softmax().reference(scores) @ v).swapaxes(1, 2)
+            result[:, own] = (Softmax().reference(scores) @ v).swapaxes(1, 2)
         return result
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for batch, heads, size, offsets in [
-            (2, 3, 26, [0, 17]),
-            (1, 2, 8, [0, 1, 1, 6, 39]),
-            (1, 1, 5, [0, 300]),
+        for each, batch, heads, size, offsets in [
+            (cls(), 2, 3, 26, [0, 17]),
+            (cls(fills=True), 1, 2, 8, [0, 1, 1, 6, 39]),
+            (cls(), 1, 1, 5, [0, 300]),
+            (cls(per_query=PerQuery.GATE), 2, 1, 8, [0, 3, 37]),
+            (cls(per_query=PerQuery.PAIRS), 1, 2, 8, [0, 35, 39]),
+            (cls(single=True, per_query=PerQuery.PAIRS), 2, 2, 26, [0, 1, 20]),
         ]:
             tokens = offsets[-1]
-            q, k, v = (draw(batch, tokens, heads, size) for _ in range(3))
-            bias = draw(batch, tokens) * draw.mask(batch, tokens)
-            yield cls(fills=heads == 2), q, k, v, bias, draw(low=0.2, high=0.4), np.array(offsets)
+            queries = len(offsets) - 1 if each.single else tokens
+            q, k, v = (draw(batch, count, heads, size) for count in (queries, tokens, tokens))
+            bias, extras = draw(batch, tokens) * draw.mask(batch, tokens), []
+            if each.per_query is PerQuery.GATE:
+                extras = [draw(batch, queries), draw()]
+            elif each.per_query is PerQuery.PAIRS:
+                extras = [draw.indices(7, batch, count) for count in (queries, tokens)]
+                extras.append(draw(heads, 7, 7))
+            scale = draw(low=0.2, high=0.4)
+            yield each, *[q, k, v, bias, scale, np.array(offsets), *extras]

@@ -1,6 +1,7 @@
 """Rewrites that remove needless ops, and bring different spellings to one form."""
 
 from sampan.core.op import Form
+from sampan.core.size import identical
 from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node, apply
 from sampan.graph.rewrites.engine import Rewrite
@@ -35,6 +36,14 @@ def merge_views(node: Node, graph: Graph) -> Node | None:
     return None
 
 
+def repeat_by_expanding(node: Node, graph: Graph) -> Node | None:
+    """A mask that is stacked once for each head needs no copies."""
+    match node:
+        case Node(Concat(axis), [x, *others]) if others and identical(x.shape[axis], 1):
+            return apply(Expand(node.shape), x) if set(others) == {x} else None
+    return None
+
+
 def expand_last(node: Node, graph: Graph) -> Tensor | None:
     """Elementwise ops broadcast by themselves, so they can work on the smaller tensor."""
     expanded = [isinstance(x.op, Expand) for x in node.inputs]
@@ -44,4 +53,4 @@ def expand_last(node: Node, graph: Graph) -> Tensor | None:
     return expand(Tensor(apply(node.op, *inputs, location=node.location)), node.shape)
 
 
-SIMPLIFICATIONS: list[Rewrite] = [drop_identity, merge_views, expand_last]
+SIMPLIFICATIONS: list[Rewrite] = [drop_identity, merge_views, repeat_by_expanding, expand_last]

@@ -5,7 +5,7 @@ import dataclasses
 from sampan.core.op import Form, Op
 from sampan.core.size import Dim, identical, product
 from sampan.graph.ir import Node
-from sampan.ops.attention import Attention
+from sampan.ops.attention import Attention, PerQuery
 from sampan.ops.creation import Full
 from sampan.ops.indexing import Gather
 from sampan.ops.normalisation import LayerNorm, Softmax
@@ -47,8 +47,9 @@ def input_axes(node: Node, axes: Axes) -> list[Axes | None] | None:
             return [axes, None]
         case Gather(), [_, indices] if max(axes) < len(indices.shape):
             return [None, axes]
-        case Attention(), _ if axes == (0, 1):
-            return [axes, axes, axes, axes, None, None]
+        case Attention(per_query=per_query), _ if axes == (0, 1):
+            extras = {None: [], PerQuery.GATE: [axes, None], PerQuery.PAIRS: [axes, axes, None]}
+            return [axes, axes, axes, axes, None, None, *extras[per_query]]
     return None
 
 

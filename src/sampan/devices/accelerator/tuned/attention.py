@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from sampan.kernels.attention import biased, shift_for, span
+from sampan.kernels.attention import Scoring, attention, shift_for, span
 from sampan.kernels.buffers import Buffer
 from sampan.kernels.functions import decay
 from sampan.kernels.loops import Variable, lanes, parallel, repeat_while, serial, when
@@ -15,7 +15,9 @@ QUERIES, KEYS, WIDTH = 16, 32, 64  # A tile's. With its sums, it takes 19 KiB in
 
 def tiled_attention(op: Attention, *tensors: Buffer) -> None:
     """A task takes a tile of one sequence's queries past its keys, with an online softmax."""
-    query, key, value, bias, scale, offsets, result = tensors
+    if op.single:
+        return attention(op, *tensors)
+    query, key, value, _, _, offsets, *_, result = tensors
     batches, tokens, heads, size = query.shape
     dtype, sequences = query.dtype.wide, offsets.shape[0] - 1
     tiles = select(as_value(sequences) > 0, tokens // QUERIES + sequences, 0)
@@ -51,9 +53,10 @@ def tiled_attention(op: Attention, *tensors: Buffer) -> None:
                             dot.value = fma(queries[i, d], others[j, d], dot.value)
                         scores[i, j] = dot.value
                 for i in lanes(QUERIES):
-                    highest = Variable(top[i], dtype)
+                    highest, scoring = Variable(top[i], dtype), Scoring(op, tensors, batch, head)
+                    of_query = scoring.of_query(least(first + i, stop - 1))
                     for j in serial(0, count):
-                        scores[i, j] = biased(op, scores[i, j], scale[()], bias[batch, keys + j])
+                        scores[i, j] = scoring(scores[i, j], of_query, keys + j)
                         highest.value = maximum(highest.value, scores[i, j])
                     kept[i], top[i] = decay(top[i] - shift_for(highest.value)), highest.value
                 for i, j in _grid(QUERIES, KEYS):

@@ -11,7 +11,7 @@ from sampan.core.dtype import float32
 from sampan.devices.cpu.emitter import MOST_IN_TASK, cpu_emitter
 from sampan.devices.cpu.tuned import tuned
 from sampan.devices.cpu.tuned.tile import Tile, row_tiles
-from sampan.kernels.attention import attention, biased, shift_for, span
+from sampan.kernels.attention import Scoring, attention, shift_for, span
 from sampan.kernels.buffers import Buffer
 from sampan.kernels.functions import decay
 from sampan.kernels.loops import Variable, lanes, parallel, serial
@@ -26,9 +26,10 @@ SQUARE = 8  # Queries and results are transposed in registers, this many by this
 
 @tuned(Attention)
 def tuned_attention(op: Attention, *tensors: Buffer) -> None:
-    query, key, value, bias, scale, offsets, result = tensors
+    query, key, value, _, _, offsets, *extras, result = tensors
     batches, tokens, heads, size = query.shape
-    if query.dtype.wide is not float32 or not isinstance(size, int) or size > GREATEST_HEAD:
+    is_tiled = query.dtype.wide is float32 and not op.single
+    if not is_tiled or not isinstance(size, int) or size > GREATEST_HEAD:
         return attention(op, *tensors)
     width = QUERY_VECTORS * cpu_emitter().isa.lanes
 
@@ -39,15 +40,16 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
         results = Buffer.local(float32, width, size + SQUARE)
         weights = Buffer.local(float32, BLOCK_KEYS, width)
         top, total, kept = (Buffer.local(float32, width) for _ in range(3))
+        scoring = Scoring(op, tensors, batch, head)
+        of_query = Buffer.local(extras[0].dtype.wide, width) if extras else None
 
         def weigh(first: Value, count: Index) -> None:
             """Set `weights` to exp(score - top), and `kept` to the earlier blocks' factor."""
             for _, tile, rows in row_tiles(count):
 
                 def keep(j: int, i: Value, score: Value) -> None:
-                    weights[tile + j, i] = biased(
-                        op, score, scale[()], bias[batch, first + tile + j]
-                    )
+                    own = None if of_query is None else of_query[i]
+                    weights[tile + j, i] = scoring(score, own, first + tile + j)
 
                 Tile(
                     QUERY_VECTORS,
@@ -106,6 +108,8 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
             load_queries(first_query)
             for i in lanes(width):
                 top[i], total[i] = -math.inf, 0
+                if of_query is not None:
+                    of_query[i] = extras[0][batch, at_most(first_query + i, stop - 1)]
             for first_key in serial(start, stop, BLOCK_KEYS):
                 count = least(stop - first_key, BLOCK_KEYS)
                 weigh(first_key, count)
