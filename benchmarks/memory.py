@@ -22,15 +22,19 @@ def main(model: str | None = None) -> None:
         print_table(["Model", "Weights", "Resident", "Peak", "1.15x weights + 250"], rows)
 
 
-def measure(model: str) -> list[str]:
+def resident(model: str) -> list[int]:
+    """This process's bytes once it has loaded and run the model, and their peak."""
     encoder = Encoder.from_pretrained(model, threads=THREADS)
     ids = np.random.default_rng(0).integers(1000, 10000, (8, 128))
     encoder.hidden_states(ids, np.ones_like(ids))
     encoder.embed(["How do I locate my card?"])
     status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path("/proc/self/status").read_text()))
-    resident, peak = (int(status[key]) * 1024 for key in ("VmRSS", "VmHWM"))
-    weights = weight_bytes(model)
-    return [model, *(f"{n / 1e6:.0f}" for n in (weights, resident, peak, 1.15 * weights + 250e6))]
+    return [int(status[key]) * 1024 for key in ("VmRSS", "VmHWM")]
+
+
+def measure(model: str) -> list[str]:
+    (held, peak), weights = resident(model), weight_bytes(model)
+    return [model, *(f"{n / 1e6:.0f}" for n in (weights, held, peak, 1.15 * weights + 250e6))]
 
 
 def weight_bytes(model: str) -> int:

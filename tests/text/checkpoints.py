@@ -9,6 +9,8 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from benchmarks.paddle_bert import paddle_state
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
 
@@ -30,7 +32,7 @@ TEXTS = [
 ]
 
 
-def save_model(folder, architecture="BertModel", **changes):
+def save_model(folder, architecture="BertModel", spread=0.2, **changes):
     """No width is a multiple of a vector's, and no parameter keeps a 0 or 1 that hides a slip."""
     model_class = getattr(transformers, architecture)
     sizes = {
@@ -41,10 +43,12 @@ def save_model(folder, architecture="BertModel", **changes):
         "num_hidden_layers": 2,
         "max_position_embeddings": POSITIONS,
     }
+    if architecture.startswith("DistilBert"):
+        sizes["hidden_dim"] = sizes.pop("intermediate_size")
     torch.manual_seed(0)
     model = model_class(model_class.config_class(**sizes | changes))
     for name, parameter in model.named_parameters():
-        torch.nn.init.normal_(parameter, mean=float("Norm.weight" in name), std=0.2)
+        torch.nn.init.normal_(parameter, mean=float("norm.weight" in name.lower()), std=spread)
     model.save_pretrained(folder)
     ids = {token: index for index, token in enumerate(VOCABULARY)}
     transformers.BertTokenizer(vocab=ids).save_pretrained(folder)
@@ -55,11 +59,31 @@ def torch_model(name_or_folder):
     return transformers.AutoModel.from_pretrained(name_or_folder, dtype=torch.float32).eval()
 
 
+def torch_task_model(name_or_folder):
+    [name] = transformers.AutoConfig.from_pretrained(name_or_folder).architectures
+    return getattr(transformers, name).from_pretrained(name_or_folder, dtype=torch.float32).eval()
+
+
+def read_model(folder):
+    """The configuration, and the weights under PaddleNLP's names."""
+    weights = {name: x.numpy() for name, x in load_file(folder / "model.safetensors").items()}
+    return json.loads((folder / "config.json").read_text()), paddle_state(weights)
+
+
 def torch_hidden_states(model, ids, mask, segments=None):
     segments = np.zeros_like(ids) if segments is None else segments
     with torch.inference_mode():
-        output = model(*(torch.as_tensor(array).long() for array in (ids, mask, segments)))
+        arrays = [torch.as_tensor(array).long() for array in (ids, mask, segments)]
+        output = model(*arrays[: 2 + hasattr(model.embeddings, "token_type_embeddings")])
     return output.last_hidden_state.numpy() * np.asarray(mask)[:, :, None]
+
+
+def padded_inputs(lengths=(9, 4, 1, 6), padding=0):
+    """Ids, mask and segments."""
+    generator = np.random.default_rng(0)
+    mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
+    ids = np.where(mask, generator.integers(2, len(VOCABULARY), mask.shape), padding)
+    return ids, mask, generator.integers(2, size=mask.shape) * mask
 
 
 def relative_error(got, want):
@@ -68,6 +92,11 @@ def relative_error(got, want):
     got, want = got.reshape(len(got), -1), want.reshape(len(want), -1)
     errors = np.linalg.norm(got - want, axis=1) / np.maximum(np.linalg.norm(want, axis=1), 1e-30)
     return errors.max()
+
+
+def token_ids(encoder, *texts):
+    ids, mask, _ = (x.numpy() for x in encoder.tokenize(*texts).values())
+    return [row[real == 1].tolist() for row, real in zip(ids, mask, strict=True)]
 
 
 def edit_json(path, **changes):

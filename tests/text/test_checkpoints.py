@@ -9,14 +9,14 @@ from transformers import AutoTokenizer
 
 from sampan.core.errors import ModelError
 from sampan.text import Encoder
-from sampan.text.files import locate
-from sampan.text.tokenizer import Tokenizer
 from tests.text.checkpoints import (
     TEXTS,
     VOCABULARY,
     edit_json,
     edit_weights,
     relative_error,
+    save_model,
+    token_ids,
     torch_hidden_states,
     torch_model,
 )
@@ -66,11 +66,11 @@ def test_layers_that_the_config_leaves_out_are_reported(folder, caplog):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "gpt2"}, "model_type is 'gpt2'.*'bert' or 'ernie'"),
+        ({"model_type": "gpt2"}, "model_type is 'gpt2'.*'bert', 'ernie'"),
         ({"position_embedding_type": "relative_key"}, "position_embedding_type is 'relative_key'"),
         ({"is_decoder": True}, "is_decoder is True"),
         ({"hidden_act": "silu"}, "hidden_act is 'silu'"),
-        ({"num_attention_heads": 4}, "num_attention_heads is 4.*divide"),
+        ({"num_attention_heads": 4}, "39 outputs.*4 heads"),
         ({"num_hidden_layers": 3}, "no tensor 'encoder.layer.2.attention.self.query.weight'"),
         ({"intermediate_size": 54}, r"has shape \[53, 39\].*\[54, 39\]"),
     ],
@@ -83,7 +83,7 @@ def test_a_config_that_cannot_be_run_is_refused_by_name(folder, changes, message
 
 def test_quantised_weights_are_refused(folder):
     edit_weights(folder, lambda weights: {name: w.to(torch.int8) for name, w in weights.items()})
-    with pytest.raises(ModelError, match="is I8"):
+    with pytest.raises(ModelError, match="is int8"):
         Encoder.from_pretrained(folder)
 
 
@@ -117,14 +117,14 @@ def test_a_missing_file_is_named(folder, name):
     ],
     ids=lambda settings: "+".join(settings),
 )
-def test_token_ids_match_transformers(folder, source, settings):
+def test_token_ids_match_transformers(tmp_path, source, settings):
+    folder = save_model(tmp_path, vocab_size=len(VOCABULARY) + 1)
     if source == "vocab.txt":
         (folder / "tokenizer.json").unlink()
         (folder / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n", "utf-8", newline="\r\n")
     edit_json(folder / "tokenizer_config.json", **settings)
     want = AutoTokenizer.from_pretrained(folder)(TEXTS, truncation=True, max_length=20).input_ids
-    tokenizer = Tokenizer(locate(folder), lower_case=False)
-    assert [tokenizer.encode(text, 20)[0] for text in TEXTS] == want
+    assert token_ids(Encoder.from_pretrained(folder, max_length=20), TEXTS) == want
 
 
 def test_a_tokeniser_from_a_larger_model_is_named(folder):

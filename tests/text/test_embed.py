@@ -175,7 +175,8 @@ def test_a_vector_is_the_same_alone_and_in_any_batch(encoder, texts):
 
 @given(st.lists(st.integers(0, 38), max_size=60), st.integers(1, 100))
 def test_batches_keep_order_and_budget(encoder, words, budget):
-    batches = list(encoder._batcher.batches(("a " * count for count in words), budget))
+    rows = (encoder._batcher.row(1, "a " * count) for count in words)
+    batches = list(encoder._batcher.batches(rows, budget))
     assert [length - 2 for batch in batches for length in batch.mask.sum(axis=1)] == words
     for batch in batches:
         fits = batch.mask.sum() <= budget and batch.mask.size <= PADDED_PER_REAL_TOKEN * budget

@@ -136,14 +136,7 @@ def train(
     say(f"wrote {out}: {model} of epoch {kept.number}, {keys:,} keys, in {seconds:.1f} s")
 
 
-def predict(
-    folder: ModelFolder,
-    file: LogFile,
-    out: Annotated[Path, Option(help="The file to write: a probability a line, in input order.")],
-    format: FileFormat = Format.AUTO,
-    threads: Threads = None,
-    device: DeviceName = None,
-) -> None:
+def predict(folder: Path, file: Path, out: Path, format: Format, threads: int | None) -> None:
     """Score each row of a log. It needs no label column."""
     check_output(out, file)
     rows = 0

@@ -11,10 +11,9 @@ from typer import Argument, Option
 from sampan.cli.options import DeviceName, Threads
 from sampan.cli.output import check_output
 from sampan.cli.progress import progress, say
+from sampan.cli.texts import AS_SAVED, MaxLength, TokenizerFolder, count_texts
 from sampan.core.system import atomic_write
 from sampan.tables import read_texts, text_column
-
-_AS_SAVED = "the model's own"
 
 
 class Pooling(StrEnum):
@@ -25,7 +24,7 @@ class Pooling(StrEnum):
 
 def embed(
     model: Annotated[
-        str, Argument(metavar="MODEL", help="A BERT or ERNIE: a folder or a Hugging Face name.")
+        str, Argument(metavar="MODEL", help="A folder, a Hugging Face name or a Paddle export.")
     ],
     source: Annotated[
         Path,
@@ -35,27 +34,26 @@ def embed(
     ],
     out: Annotated[Path, Option(help="The .npy file to write: float32, a row per text.")],
     column: Annotated[str | None, Option(help="The column that holds the texts.")] = None,
+    tokenizer: TokenizerFolder = None,
     threads: Threads = None,
     device: DeviceName = None,
     pooling: Annotated[
         Pooling | None,
-        Option(help="How tokens become one vector.", case_sensitive=False, show_default=_AS_SAVED),
+        Option(help="How tokens become one vector.", case_sensitive=False, show_default=AS_SAVED),
     ] = None,
     normalize: Annotated[
-        bool | None, Option(help="Scale each vector to length 1.", show_default=_AS_SAVED)
+        bool | None, Option(help="Scale each vector to length 1.", show_default=AS_SAVED)
     ] = None,
-    max_length: Annotated[
-        int | None, Option(help="Truncate each text to this many tokens.", show_default=_AS_SAVED)
-    ] = None,
+    max_length: MaxLength = None,
     prefix: Annotated[
-        str | None, Option(help="Put this before each text.", show_default=_AS_SAVED)
+        str | None, Option(help="Put this before each text.", show_default=AS_SAVED)
     ] = None,
 ) -> None:
     """Turn texts into vectors with a pretrained encoder."""
     from sampan.text import Encoder
 
     column = text_column(source, column)
-    total = _count_texts(source, column)
+    total = count_texts(source, read_texts(source, column))
     check_output(out, source)
     if total is not None:
         say(f"input: {total:,} texts, {'one a line' if column is None else f'column {column!r}'}")
@@ -63,12 +61,13 @@ def embed(
     encoder = Encoder.from_pretrained(
         model,
         threads=threads,
+        tokenizer=tokenizer,
         pooling=pooling and pooling.value,
         normalize=normalize,
         max_length=max_length,
         prefix=prefix,
     )
-    say(str(encoder))
+    say(encoder.describe(vectors=True))
     started, rows, truncated = time.perf_counter(), 0, 0
     with atomic_write(out) as file, progress("embedding", "texts", total) as advance:
         _write_header(file, rows, encoder.dimension)
@@ -79,18 +78,6 @@ def embed(
         _write_header(file, rows, encoder.dimension)
     say(f"truncated: {truncated:,} of {rows:,} texts")
     say(f"wrote {out}: {rows:,} x {encoder.dimension}, in {time.perf_counter() - started:.1f} s")
-
-
-def _count_texts(source: Path, column: str | None) -> int | None:
-    """Reading costs little beside embedding, and meets a bad line before hours of work are lost."""
-    if source.is_fifo() or source.parent in (Path("/dev"), Path("/dev/fd")):
-        return None  # A stream can be read only once.
-    total = 0
-    with progress("checking", "texts") as advance:
-        for chunk in read_texts(source, column):
-            total += len(chunk)
-            advance(len(chunk))
-    return total
 
 
 def _write_header(file: BinaryIO, rows: int, width: int) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sampan.cli import clicks, embed, models, ops
+from sampan.cli import clicks, embed, models, ops, predict
 from sampan.core.errors import SampanError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
 for command in (
     embed.embed,
     clicks.train,
-    clicks.predict,
+    predict.predict,
     clicks.evaluate,
     models.inspect,
     models.run,

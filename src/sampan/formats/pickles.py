@@ -8,7 +8,9 @@ import pickle
 import pickletools
 import re
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, BinaryIO
 
@@ -25,6 +27,21 @@ _CONTAINERS = (dict, OrderedDict, list, tuple, set, frozenset)
 
 class Refused(Exception):
     """Its message completes "the file ..." or "the object ..."."""
+
+
+StandIns = Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    """An array that is left in its file until it is wanted."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[], HostArray]
+
+    def __setstate__(self, state: object) -> None:
+        raise Refused("changes a tensor after making it")
 
 
 class _DType:
@@ -48,6 +65,9 @@ class _Array:
 
 
 def _elements(content: Any, dtype: _DType, shape: tuple[int, ...] = (), order: Any = "C") -> Any:
+    if isinstance(content, Unread):
+        read = content.read
+        return Unread(shape, dtype.dtype, lambda: _elements(read().data, dtype, shape, order))
     content = content.encode("latin1") if isinstance(content, str) else content
     if math.prod(shape) * dtype.dtype.itemsize != len(content) or min(shape, default=0) < 0:
         raise Refused(f"claims a {dtype.dtype} array of {list(shape)} in {len(content):,} bytes")
@@ -69,7 +89,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "numpy.core.multiarray._reconstruct": lambda *_: _Array(),
     "numpy.core.multiarray.scalar": lambda dtype, content: _elements(content, dtype)[()],
     "numpy.core.numeric._frombuffer": _elements,
-    "_codecs.encode": lambda text, _: text.encode("latin1"),
+    "_codecs.encode": lambda text, _: text if isinstance(text, Unread) else text.encode("latin1"),
     "collections.OrderedDict": OrderedDict,
     "builtins.bytes": lambda: b"",
     "builtins.eval": _static_tensor,
@@ -78,21 +98,36 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
 
 
 class _Unpickler(pickle.Unpickler):
+    stand_ins: StandIns
+
     def find_class(self, module: str, name: str) -> Any:
         spelt = f"{module}.{name}".replace("__builtin__", "builtins").replace("._core", ".core")
-        if spelt not in _STAND_INS:
+        if spelt not in self.stand_ins:
             raise Refused(f"names {module}.{name}, and loading it could run code")
-        return lambda *args: _STAND_INS[spelt](*args)  # Anew, since a file may set attributes.
+        return lambda *args: self.stand_ins[spelt](*args)  # Anew, since a file may set attributes.
 
 
-def read_pickle(content: bytes) -> Any:
+@contextmanager
+def refusing_damage() -> Iterator[None]:
     try:
-        _check_structure(content)
-        return _with_arrays(_Unpickler(BytesIO(content), encoding="latin1").load(), {}, 0)
+        yield
     except (Refused, MemoryError):
         raise
     except Exception as error:  # A damaged pickle raises nearly anything.
         raise Refused(f"is cut short, damaged or not a pickle ({error})") from None
+
+
+def read_pickle(
+    content: bytes, more: StandIns | None = None, outside: Callable[[Any], Any] | None = None
+) -> Any:
+    """`more` adds to the allowed names. `outside` resolves references to what lies elsewhere."""
+    with refusing_damage():
+        _check_structure(content)
+        unpickler = _Unpickler(BytesIO(content), encoding="latin1")
+        unpickler.stand_ins = {**_STAND_INS, **(more or {})}
+        if outside:
+            unpickler.persistent_load = outside  # type: ignore[method-assign]
+        return _with_arrays(unpickler.load(), {}, 0)
 
 
 def _check_structure(content: bytes) -> None:
@@ -128,7 +163,7 @@ def _check_structure(content: bytes) -> None:
 def _with_arrays(item: Any, seen: dict[int, Any], depth: int) -> Any:
     if isinstance(item, _Array):
         return item.values
-    if isinstance(item, (*_SCALARS, set, frozenset, np.generic, np.ndarray)):
+    if isinstance(item, (*_SCALARS, set, frozenset, np.generic, np.ndarray, Unread)):
         return item
     if not isinstance(item, _CONTAINERS):
         raise Refused("holds a type or a function")

@@ -3,7 +3,7 @@
 Every cell is read as text, so no id passes through a float. Importing this does not import pyarrow.
 """
 
-from sampan.tables.reading import open_table, read_texts, text_column
+from sampan.tables.reading import open_table, read_items, read_texts, text_column
 from sampan.tables.table import Batch, Format, Table
 
-__all__ = ["Batch", "Format", "Table", "open_table", "read_texts", "text_column"]
+__all__ = ["Batch", "Format", "Table", "open_table", "read_items", "read_texts", "text_column"]

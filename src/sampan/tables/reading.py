@@ -1,6 +1,6 @@
 """Choosing the reader for a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sampan.core.errors import DataError
@@ -38,12 +38,16 @@ def open_table(path: Path, format: Format = Format.AUTO) -> Table:
             return DelimitedTable(path, format)
 
 
-def text_column(path: Path, column: str | None = None) -> str | None:
-    """The column that holds a table's texts, or None for a file of plain lines."""
-    if column is not None or _suffix(path) not in SUFFIXES:
+def text_column(
+    path: Path, column: str | None = None, format: Format = Format.AUTO, taken: str | None = None
+) -> str | None:
+    """The column that holds a table's texts, apart from `taken`; or None for plain lines."""
+    is_table = _suffix(path) in SUFFIXES or format != Format.AUTO or taken is not None
+    if column is not None or not is_table:
         return column
-    table = open_table(path)
-    named = [name for name in table.columns if not is_unnamed(name)]
+    table = open_table(path, format)
+    other = None if taken is None else table.columns[table.find(taken)]
+    named = [name for name in table.columns if not is_unnamed(name) and name != other]
     if len(named) != 1:
         raise DataError(
             f"{path}: the table has the columns {table.listing()}. Choose one with --column."
@@ -59,6 +63,17 @@ def read_texts(path: Path, column: str | None = None) -> Iterator[list[str]]:
     else:
         for batch in open_table(path).batches([column]):
             yield batch.cells.column(0).to_pylist()
+
+
+def read_items(
+    path: Path, columns: Sequence[str | None], format: Format = Format.AUTO
+) -> Iterator[list[tuple[str, ...]]]:
+    """Like `read_texts`, with a text of each column in every item."""
+    if named := [column for column in columns if column is not None]:
+        for batch in open_table(path, format).batches(named):
+            yield list(zip(*(cells.to_pylist() for cells in batch.cells.columns), strict=True))
+    else:
+        yield from ([(text,) for text in chunk] for chunk in read_texts(path))
 
 
 def _detect(path: Path, start: bytes) -> Format:

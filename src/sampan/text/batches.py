@@ -1,91 +1,159 @@
 """Texts to batches of token ids, in input order and under a token budget."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sampan.core.errors import DataError, ModelError
-from sampan.text.config import EncoderConfig
+from sampan.text.model import Limits
 from sampan.text.recipe import Recipe
-from sampan.text.tokenizer import Tokenizer
+from sampan.text.tokenizer import Tokenizer, Tokens
 
 # Padding is never computed, so texts need no sorting. It still takes room in the input and in
 # the hidden states, which this bounds when one long text sits among very short ones.
 PADDED_PER_REAL_TOKEN = 4
+# What question answering is usually trained with.
+ANSWER_WINDOW, OVERLAP = 384, 128
+
+
+class Window(NamedTuple):
+    """`length` of a text's tokens from `first` on, which lie in their row from `at` on."""
+
+    tokens: Tokens
+    first: int
+    length: int
+    at: int
+
+
+class Row(NamedTuple):
+    number: int  # Of its text, from 1.
+    ids: list[int]
+    segments: list[int]
+    truncated: bool
+    window: Window | None = None
 
 
 @dataclass(frozen=True)
 class Batch:
-    ids: NDArray[np.int64]  # [texts, longest], padded on the right.
+    """Arrays are padded on the right. For an export of one batch size, the last row repeats."""
+
+    rows: Sequence[Row]
+    ids: NDArray[np.int64]
     mask: NDArray[np.bool_]
-    counted: NDArray[np.bool_]  # The tokens that pooling reads.
-    truncated: int
+    segments: NDArray[np.int64]
 
 
 class Batcher:
     """Prefixes, tokenises and truncates as the recipe says, unless told otherwise."""
 
     def __init__(
-        self, recipe: Recipe, config: EncoderConfig, max_length: int | None, prefix: str | None
+        self,
+        tokenizer: Tokenizer,
+        recipe: Recipe,
+        limits: Limits,
+        max_length: int | None,
+        prefix: str | None,
     ) -> None:
-        self._folder, self._vocab_size = recipe.encoder_files.folder, config.vocab_size
-        tokenizer = Tokenizer(recipe.encoder_files, lower_case=recipe.transformer.do_lower_case)
-        self._tokenizer = tokenizer
+        self.tokenizer, self._limits = tokenizer, limits
         self.prefix = recipe.prefix if prefix is None else prefix
 
-        positions = config.max_position_embeddings
+        positions = limits.positions
         saved = recipe.transformer.max_seq_length or tokenizer.config.model_max_length or positions
         self.max_length = int(min(saved, positions)) if max_length is None else max_length
-        prefix_length = len(self._encode(self.prefix, "the prefix", positions)[0])
+        self._answer_window = max_length or min(self.max_length, ANSWER_WINDOW)
+        prefix_length = len(self._split(self.prefix, "the prefix").ids) + tokenizer.specials(1)
         if self.max_length > positions:
             raise DataError(
                 f"the maximum length is {self.max_length}, but the model has only {positions} "
                 f"positions. Give --max-length {positions} or less."
             )
-        if self.max_length <= prefix_length:
-            raise DataError(
-                f"the maximum length is {self.max_length}, but special tokens and the prefix alone "
-                f"take {prefix_length}. Give a greater --max-length."
-            )
+        self._require_room(self.max_length - prefix_length)
         # The leading tokens that pooling leaves out: the prefix's, less its closing [SEP].
         self.skipped = prefix_length - 1 if self.prefix and not recipe.pooling.include_prompt else 0
 
-    def batches(self, texts: Iterable[str], budget: int) -> Iterator[Batch]:
-        """Each batch has at most `budget` real tokens, or else one text."""
-        rows: list[list[int]] = []
-        tokens = longest = truncated = 0
-        for number, text in enumerate(texts, 1):
-            if not isinstance(text, str):
-                raise DataError(f"text {number} is {text!r:.60}, not a str. Give only strings.")
-            ids, cut = self._encode(self.prefix + text, f"text {number}", self.max_length)
-            padded = (len(rows) + 1) * max(longest, len(ids))
-            if rows and (tokens + len(ids) > budget or padded > PADDED_PER_REAL_TOKEN * budget):
-                yield self._pad(rows, truncated)
-                rows, tokens, longest, truncated = [], 0, 0, 0
-            rows.append(ids)
-            tokens, longest, truncated = tokens + len(ids), max(longest, len(ids)), truncated + cut
-        if rows:
-            yield self._pad(rows, truncated)
+    def row(self, number: int, *texts: str) -> Row:
+        """A text or a pair, cut to fit. Of a pair, the longer loses tokens first."""
+        room = self.max_length - self.tokenizer.specials(len(texts))
+        self._require_room(room + 1 - len(texts))
+        parts = [
+            self._split(text, f"text {number}", "" if place else self.prefix).ids
+            for place, text in enumerate(texts)
+        ]
+        counts = [room]
+        if len(parts) == 2:
+            short = min(*map(len, parts), room // 2)
+            counts = [short, room - short][:: 1 if len(parts[0]) <= len(parts[1]) else -1]
+        from_left = self.tokenizer.config.truncation_side == "left"
+        kept = [
+            part[max(len(part) - count, 0) :] if from_left else part[:count]
+            for part, count in zip(parts, counts, strict=True)
+        ]
+        ids, segments, _ = self.tokenizer.framed(kept)
+        return Row(number, ids, segments, truncated=kept != parts)
 
-    def _encode(self, text: str, what: str, max_length: int) -> tuple[list[int], bool]:
+    def windows(self, number: int, *texts: str) -> Iterator[Row]:
+        """Overlapping windows of the last text, each after the question if there is one."""
+        *asked, tokens = (self._split(text, f"text {number}") for text in texts)
+        room = self._answer_window if asked else self.max_length
+        room -= self.tokenizer.specials(len(texts))
+        self._require_room(room)
+        question = [each.ids[: room // 2] for each in asked]
+        truncated = question != [each.ids for each in asked]
+        room -= sum(map(len, question))
+        overlap = min(OVERLAP, room // 2)
+        for first in range(0, max(len(tokens.ids) - overlap, 1), room - overlap):
+            part = tokens.ids[first : first + room]
+            ids, segments, at = self.tokenizer.framed([*question, part])
+            yield Row(number, ids, segments, truncated, Window(tokens, first, len(part), at))
+
+    def batches(self, rows: Iterable[Row], budget: int) -> Iterator[Batch]:
+        """Each batch has at most `budget` real tokens, or else one row."""
+        taken: list[Row] = []
+        tokens = longest = 0
+        for row in rows:
+            padded = (len(taken) + 1) * max(longest, len(row.ids))
+            is_full = tokens + len(row.ids) > budget or padded > PADDED_PER_REAL_TOKEN * budget
+            if taken and (len(taken) == self._limits.rows if self._limits.rows else is_full):
+                yield self.padded(taken)
+                taken, tokens, longest = [], 0, 0
+            taken.append(row)
+            tokens, longest = tokens + len(row.ids), max(longest, len(row.ids))
+        if taken:
+            yield self.padded(taken)
+
+    def padded(self, rows: Sequence[Row]) -> Batch:
+        filled = [*rows, *list(rows[-1:]) * ((self._limits.rows or 0) - len(rows))]
+        lengths = np.array([len(row.ids) for row in filled], np.int64)
+        mask = np.arange(self._limits.length or lengths.max(initial=1)) < lengths[:, None]
+        ids = np.full(mask.shape, self.tokenizer.padding_id, np.int64)
+        ids[mask] = [token for row in filled for token in row.ids]
+        segments = np.zeros(mask.shape, np.int64)
+        if self._limits.segments > 1:
+            segments[mask] = [segment for row in filled for segment in row.segments]
+        return Batch(rows, ids, mask, segments)
+
+    def _require_room(self, room: int) -> None:
+        if room < 1:
+            raise DataError(
+                f"the maximum length is {self.max_length}, but special tokens and the prefix alone "
+                f"take {self.max_length - room}. Give a greater --max-length."
+            )
+
+    def _split(self, text: str, what: str, prefix: str = "") -> Tokens:
+        if not isinstance(text, str):
+            raise DataError(f"{what} is {text!r:.60}, not a str. Give only strings.")
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise DataError(f"{what} is not valid Unicode ({error}). Decode it as UTF-8.") from None
-        ids, cut = self._tokenizer.encode(text, max_length)
-        if max(ids, default=0) >= self._vocab_size:
+        tokens = self.tokenizer.split(prefix + text)
+        if (greatest := max(tokens.ids, default=0)) >= self._limits.vocabulary:
             raise ModelError(
-                f"{self._folder}: the tokeniser gives {what} the token id {max(ids)}, outside the "
-                f"model's vocabulary of {self._vocab_size}. Use the model's own tokeniser files."
+                f"{self.tokenizer.folder}: the tokeniser gives {what} the token id {greatest}, "
+                f"outside the model's vocabulary of {self._limits.vocabulary}. Use the model's own "
+                "tokeniser files."
             )
-        return ids, cut
-
-    def _pad(self, rows: list[list[int]], truncated: int) -> Batch:
-        lengths = np.array([len(row) for row in rows])
-        positions = np.arange(max(lengths.max(), 1))
-        mask = positions < lengths[:, None]
-        ids = np.zeros(mask.shape, np.int64)
-        ids[mask] = [token for row in rows for token in row]
-        return Batch(ids, mask, mask & (positions >= self.skipped), truncated)
+        return tokens

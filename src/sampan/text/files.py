@@ -1,5 +1,6 @@
 """A model's files, in a folder or on the Hugging Face Hub. Each is fetched when first asked for."""
 
+import json
 import os
 import re
 from dataclasses import dataclass, replace
@@ -32,6 +33,13 @@ class ModelFiles:
             return path
         return None
 
+    def ending_in(self, suffix: str) -> str | None:
+        """The name of such a file, at most one folder down. Nothing is downloaded."""
+        local = (*self.folder.glob(f"*{suffix}"), *self.folder.glob(f"*/*{suffix}"))
+        names = [str(path.relative_to(self.folder)) for path in local]
+        names += (self.repository and self.repository.listing) or ()
+        return min((name for name in names if name.endswith(suffix)), default=None)
+
     def require(self, name: str, remedy: str = "Copy or download the model again.") -> Path:
         if path := self.find(name):
             return path
@@ -41,19 +49,9 @@ class ModelFiles:
         """A JSON file, checked against `schema`."""
         path = self.require(name)
         try:
-            return schema.model_validate_json(path.read_text("utf-8-sig"))
-        except UnicodeDecodeError as error:
+            return checked(path, schema, json.loads(path.read_text("utf-8-sig")))
+        except (UnicodeDecodeError, json.JSONDecodeError, RecursionError) as error:
             raise damaged(path, error) from None
-        except ValidationError as error:
-            fault = error.errors()[0]
-            if fault["type"] == "json_invalid":
-                raise damaged(path, fault["msg"]) from None
-            key = ".".join(map(str, fault["loc"])) or "its content"
-            found = "missing" if fault["type"] == "missing" else repr(fault["input"])
-            raise ModelError(
-                f"{path}: {key} is {found}, which sampan cannot run. {fault['msg']}. "
-                "Mend the file, or choose another BERT or ERNIE model."
-            ) from None
 
     def read_or_default(self, name: str, schema: type[Schema]) -> Schema:
         return self.read(name, schema) if self.find(name) else schema()
@@ -72,6 +70,26 @@ def locate(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
     raise ModelError(
         f"{name_or_folder}: there is no such folder. Give a model's folder, or a Hugging Face "
         "name such as sentence-transformers/all-MiniLM-L6-v2."
+    )
+
+
+def checked(path: Path, schema: type[Schema], content: object) -> Schema:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key = ".".join(map(str, fault["loc"])) or "its content"
+    found = "missing" if fault["type"] == "missing" else repr(fault["input"])
+    raise ModelError(
+        f"{path}: {key} is {found}, which sampan cannot run. {fault['msg']}. "
+        "Mend the file, or choose another BERT or ERNIE model."
+    )
+
+
+def onnx_refusal(path: Path) -> ModelError:
+    return ModelError(
+        f"{path}: this is an ONNX model, which sampan does not read. Give the checkpoint or the "
+        "Paddle export that it was converted from."
     )
 
 

@@ -42,16 +42,6 @@ class Dense(nn.Layer):
         return f"dense layer of width {self.linear.weight.shape[1]}"
 
 
-class Pooler(Dense):
-    """BERT's own layer over the first token."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(width, width, nn.Tanh(), bias=True)
-
-    def __str__(self) -> str:
-        return "pooler layer"
-
-
 class Normalize(nn.Layer):
     def forward(self, vectors: Tensor) -> Tensor:
         return functional.normalize(vectors, axis=-1)
@@ -75,7 +65,10 @@ class Shorten(nn.Layer):
 
 
 class Head(nn.Layer):
-    """Each pooling's result side by side, then `steps` in order. Gives [batch, width]."""
+    """Each pooling's result side by side, then `steps` in order. Gives [batch, width].
+
+    Under the pooling `pooler`, it is handed the model's own vectors in place of hidden states.
+    """
 
     def __init__(self, poolings: Sequence[str], steps: Sequence[nn.Layer], width: int) -> None:
         super().__init__()
@@ -83,7 +76,7 @@ class Head(nn.Layer):
         self.steps = nn.LayerList(steps)
 
     def forward(self, hidden: Tensor, counted: Tensor) -> Tensor:
-        pooled = [POOLINGS[name](hidden, counted) for name in self.poolings]
+        pooled = [hidden if x == "pooler" else POOLINGS[x](hidden, counted) for x in self.poolings]
         vectors = ops.concat(pooled, axis=1) if len(pooled) > 1 else pooled[0]
         for step in self.steps:
             vectors = step(vectors)

@@ -36,10 +36,10 @@ class HubRepository:
         absence = self._known_absent / file
         if absence.exists():
             return False
-        if self._listing is None:
+        if self.listing is None:
             _log.warning("%s: the Hub is out of reach, so %s is taken as absent.", self.name, file)
             return False
-        if file in self._listing:
+        if file in self.listing:
             self._download(file, self.commit)
             return True
         with suppress(OSError):  # A read-only cache costs one more request next time.
@@ -48,7 +48,7 @@ class HubRepository:
         return False
 
     @cached_property
-    def _listing(self) -> list[str] | None:
+    def listing(self) -> list[str] | None:
         from huggingface_hub import list_repo_files
 
         try:

@@ -1,4 +1,7 @@
-"""Checks on the arrays that a caller hands to an encoder. Passing costs a few microseconds."""
+"""Checks on what a caller hands to an encoder. Passing costs a few microseconds."""
+
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,26 +13,49 @@ from sampan.core.errors import (
     ShapeError,
     caller_location,
 )
-from sampan.text.config import EncoderConfig
+from sampan.text.model import Limits
+
+Texts = Iterable[str | tuple[str, ...]]
+
+
+def numbered(
+    texts: Texts,
+    pairs: Iterable[str] | None = None,
+    counts: tuple[int, ...] = (1, 2),
+    purpose: str = "embedding",
+) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Each text or pair, with its number from 1."""
+    if isinstance(texts, str) or isinstance(pairs, str):
+        raise DataError("texts is one str, which would be read as letters. Give [text].")
+    absent = object()
+    items = texts if pairs is None else zip_longest(texts, pairs, fillvalue=absent)
+    for number, item in enumerate(items, 1):
+        parts = tuple(item) if isinstance(item, tuple | list) else (item,)
+        if any(part is absent for part in parts):
+            raise DataError(f"text {number} has no partner. Give as many pairs as texts.")
+        if len(parts) not in counts:
+            wanted = "pairs. Give --pair-column" if 2 in counts else "one str each. Give no pairs"
+            raise DataError(f"text {number} is {item!r:.60}, but {purpose} takes {wanted}.")
+        yield number, parts
 
 
 def checked_inputs(
-    config: EncoderConfig,
+    limits: Limits,
     input_ids: ArrayLike,
     attention_mask: ArrayLike,
     token_type_ids: ArrayLike | None,
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_], NDArray[np.int64]]:
     """Ids, mask and segments, each [batch, length] and in the one dtype that is compiled for."""
-    ids = _indices("input_ids", input_ids, None, config.vocab_size, "vocabulary")
-    if ids.shape[1] > config.max_position_embeddings:
+    ids = _indices("input_ids", input_ids, None, limits.vocabulary, "vocabulary")
+    if ids.shape[1] > limits.positions:
         raise ShapeError(
             f"{caller_location()}: input_ids has length {ids.shape[1]}, but the model has only "
-            f"{config.max_position_embeddings} positions. Truncate the sequences, or split them."
+            f"{limits.positions} positions. Truncate the sequences, or split them."
         )
     mask = _mask(attention_mask, ids.shape)
-    if token_type_ids is None:
+    if token_type_ids is None or not limits.segments:
         return ids, mask, np.zeros(ids.shape, np.int64)
-    count = config.type_vocab_size
+    count = limits.segments
     return ids, mask, _indices("token_type_ids", token_type_ids, ids.shape, count, "segment table")
 
 

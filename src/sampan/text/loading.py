@@ -1,15 +1,25 @@
-"""From a model's files, and the user's choices over them, to loaded layers."""
+"""From what a user names, and their choices, to a loaded model, its tokeniser and its pooling."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from sampan import nn
 from sampan.core.errors import DataError, ModelError, suggest
+from sampan.text.checkpoint import Checkpoint
 from sampan.text.config import EncoderConfig
-from sampan.text.files import ModelFiles
-from sampan.text.head import POOLINGS, Dense, Head, Normalize, Pooler, Shorten
-from sampan.text.network import Bert
-from sampan.text.recipe import DenseConfig, NormalizeConfig, Recipe
-from sampan.text.weights import Weights, fill_bert
+from sampan.text.files import ModelFiles, locate, onnx_refusal
+from sampan.text.head import POOLINGS, Dense, Head, Normalize, Shorten
+from sampan.text.model import Model
+from sampan.text.paddlenlp import CONFIG_NAMES, read_config
+from sampan.text.recipe import DenseConfig, NormalizeConfig, Recipe, read_recipe
+from sampan.text.tasks import Task
+from sampan.text.tokenizer import Tokenizer, has_tokenizer
+from sampan.text.weights import WEIGHT_NAMES, Weights
+
+Name = str | os.PathLike[str]
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Layer] | None] = {
     "torch.nn.modules.linear.Identity": None,
@@ -20,11 +30,60 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Layer] | None] = {
 }
 
 
-def load_network(config: EncoderConfig, weights: Weights) -> Bert:
-    with nn.initializer.skipped():
-        network = Bert(config)
-    fill_bert(network, weights)
-    return network
+class Loaded(NamedTuple):
+    model: Model
+    tokenizer: Tokenizer | None
+    recipe: Recipe
+
+
+def load(name: Name, tokenizer: Name | None, task: Task | None, pooling: str | None) -> Loaded:
+    path = Path(name).expanduser()
+    if path.suffix.lower() == ".onnx":
+        raise onnx_refusal(path)
+    given = None if tokenizer is None else locate(tokenizer)
+    if given and not has_tokenizer(given):
+        raise ModelError(
+            f"{given.folder}: there is no tokenizer.json or vocab.txt. Give --tokenizer the folder "
+            "that the model's tokeniser was saved in."
+        )
+    if _is_export(path):
+        return _load_export(path, given, task)
+    # Small files come first, so that a model is refused before its weights are downloaded.
+    recipe = read_recipe(locate(name))
+    files = recipe.encoder_files
+    if not any(map(files.find, CONFIG_NAMES)) and (onnx := files.ending_in(".onnx")):
+        raise onnx_refusal(files.folder / onnx)
+    config = read_config(files)
+    choose_poolings(recipe, pooling)
+    given = given or (files if has_tokenizer(files) else None)
+    splitter = Tokenizer(given, lower_case=recipe.transformer.do_lower_case) if given else None
+    return Loaded(Checkpoint(files, config, task), splitter, recipe)
+
+
+def _is_export(path: Path) -> bool:
+    """A folder that has a checkpoint as well is taken for that."""
+    if not path.is_dir():
+        prefixed = (Path(f"{path}{suffix}") for suffix in (".pdmodel", ".pdiparams"))
+        is_own = path.name in (*CONFIG_NAMES, *WEIGHT_NAMES)
+        return not is_own if path.is_file() else any(x.is_file() for x in prefixed)
+    if any((path / name).is_file() for name in (*WEIGHT_NAMES, "modules.json")):
+        return False
+    patterns = ("*.pdmodel", "*.pdiparams", "__model__")
+    return any(any(path.glob(depth + x)) for x in patterns for depth in ("", "*/"))
+
+
+def _load_export(path: Path, given: ModelFiles | None, task: Task | None) -> Loaded:
+    from sampan.formats.reading import read_model
+    from sampan.text.exported import Exported
+
+    program = read_model(path)
+    files = given or ModelFiles(path if path.is_dir() else program.path.parent)
+    tokenizer = Tokenizer(files, lower_case=False) if has_tokenizer(files) else None
+    config: EncoderConfig | None = None
+    with suppress(ModelError):  # It would only name the task and the labels.
+        config = read_config(files)
+    model = Exported(program, config, tokenizer.padding_id if tokenizer else 0, task)
+    return Loaded(model, tokenizer, Recipe(files))
 
 
 def choose_poolings(recipe: Recipe, pooling: str | None) -> list[str]:
@@ -43,14 +102,22 @@ def choose_poolings(recipe: Recipe, pooling: str | None) -> list[str]:
 
 
 def load_head(
-    recipe: Recipe, weights: Weights, poolings: list[str], hidden_size: int, normalize: bool | None
-) -> Head:
+    recipe: Recipe, model: Model, pooling: str | None, normalize: bool | None
+) -> Head | None:
     """The recipe's steps in order. `normalize` decides only whether the result has unit length."""
+    if pooling is None and not model.width:
+        if not model.pooled_width:
+            return None
+        pooling = "pooler"
+    poolings = choose_poolings(recipe, pooling)
+    width = model.pooled_width if pooling == "pooler" else len(poolings) * (model.width or 0)
+    if not width and pooling == "pooler":
+        raise ModelError(
+            f"{model.path}: this model was saved without its pooler. Use --pooling cls or mean."
+        )
+    if not width:
+        raise ModelError(f"{model.path}: it gives no hidden states to pool. Leave out --pooling.")
     steps: list[nn.Layer] = []
-    width = hidden_size * len(poolings)
-    if poolings == ["pooler"]:
-        poolings = ["cls"]
-        steps.append(_load_pooler(weights, width))
     for files, config in recipe.steps:
         if isinstance(config, NormalizeConfig):
             steps.append(Normalize())
@@ -65,17 +132,6 @@ def load_head(
     if normalize:
         steps.append(Normalize())
     return Head(poolings, steps, width)
-
-
-def _load_pooler(weights: Weights, width: int) -> Pooler:
-    if "pooler.dense.weight" not in weights.unread:
-        raise ModelError(
-            f"{weights.path}: this model was saved without its pooler. Use --pooling cls or mean."
-        )
-    with nn.initializer.skipped():
-        pooler = Pooler(width)
-    weights.fill(pooler.linear, "pooler.dense")
-    return pooler
 
 
 def _load_dense(files: ModelFiles, config: DenseConfig, width: int) -> Dense:

@@ -1,13 +1,15 @@
 """A model's sentence-transformers files. Whatever would change a vector is applied or refused."""
 
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Literal
 
 from pydantic import BaseModel, Field, PositiveInt, RootModel
 
 from sampan.core.errors import ModelError
 from sampan.text.files import ModelFiles
+
+_OWN_FILES = ("modules.json", "config_sentence_transformers.json", "sentence_bert_config.json")
 
 # Files from before `pooling_mode` have a flag per mode, and join the results in this order.
 _POOLING_FLAGS = {
@@ -18,6 +20,10 @@ _POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+
+
+class _Kind(BaseModel, protected_namespaces=()):
+    model_type: str | None = None
 
 
 class _Module(BaseModel):
@@ -102,12 +108,21 @@ class Recipe:
     steps: tuple[Step, ...] = ()
     prefix: str = ""
     truncate_dim: int | None = None
+    folders: tuple[Path, ...] = ()  # The model's own, and then those of its modules.
+
+    def companions(self) -> dict[str, Path]:
+        """The recipe's files, by their names within the model's folder."""
+        if not self.folders:
+            return {}
+        root, *modules = self.folders
+        paths = [*map(root.joinpath, _OWN_FILES), *(x for each in modules for x in each.glob("*"))]
+        return {str(path.relative_to(root)): path for path in paths if path.is_file()}
 
 
 def read_recipe(files: ModelFiles) -> Recipe:
-    if not files.find("modules.json"):
+    if not files.find("modules.json") or _is_cross_encoder(files):
         return Recipe(files)
-    transformer, pooling, *rest = _read_modules(files)
+    transformer, pooling, *rest = modules = _read_modules(files)
     model = files.read_or_default("config_sentence_transformers.json", _ModelConfig)
     if model.default_prompt_name not in (None, *model.prompts):
         raise ModelError(
@@ -122,7 +137,15 @@ def read_recipe(files: ModelFiles) -> Recipe:
         steps=tuple(_read_step(files.inside(module.path), module) for module in rest),
         prefix=model.prompts.get(model.default_prompt_name or "") or "",
         truncate_dim=model.truncate_dim,
+        folders=() if transformer.path else tuple(files.folder / x.path for x in modules),
     )
+
+
+def _is_cross_encoder(files: ModelFiles) -> bool:
+    """One whose only module is a checkpoint with its own head."""
+    modules = files.read("modules.json", _Modules).root
+    is_bare = [(module.kind, module.path) for module in modules] == [("Transformer", "")]
+    return is_bare and files.read_or_default(_OWN_FILES[1], _Kind).model_type == "CrossEncoder"
 
 
 def _read_modules(files: ModelFiles) -> list[_Module]:

@@ -1,52 +1,60 @@
-"""Texts to token ids, as the model's own tokeniser files say."""
+"""Texts to token ids, with the characters and words that they stand for."""
 
-from typing import Annotated, Literal
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 
 import tokenizers
-from pydantic import BaseModel, BeforeValidator, PositiveFloat, RootModel
-from tokenizers import models, normalizers, pre_tokenizers, processors
+from tokenizers import models, normalizers
 
-from sampan.core.errors import ModelError
-from sampan.text.files import ModelFiles, damaged
+from sampan.text.files import ModelFiles
+from sampan.text.tokenizer_files import SECOND_USE, read_tokenizer
 
-_WORDPIECE_CLASSES = ("BertTokenizer", "BertTokenizerFast", "ErnieTokenizer")
-
-# Older files store a special token as an object.
-_Token = Annotated[str, BeforeValidator(lambda v: v.get("content") if isinstance(v, dict) else v)]
+_VOCABULARIES = ("tokenizer.json", "vocab.txt")
+_FILES = (*_VOCABULARIES, "added_tokens.json", "special_tokens_map.json")
+_FIRST_UNSPACED = "\u2e80"  # Chinese and Japanese start here, and put no spaces between words.
 
 
-class _AddedToken(BaseModel):
-    content: str
-    single_word: bool = False
-    normalized: bool = True
-    special: bool = False
+@dataclass(frozen=True)
+class Tokens:
+    """A whole text's, without special ones."""
 
+    text: str
+    ids: list[int]
+    encoding: tokenizers.Encoding
+    marks_words: bool  # Whether its words end at punctuation and at each Chinese character.
 
-class _AddedIds(RootModel[dict[str, int]]):
-    """added_tokens.json, which older files have in place of `added_tokens_decoder`."""
-
-    root: dict[str, int] = {}
-
-
-class TokenizerConfig(BaseModel, protected_namespaces=()):
-    """tokenizer_config.json."""
-
-    tokenizer_class: str | None = None
-    model_max_length: PositiveFloat | None = None  # 1e30 stands for no limit.
-    truncation_side: Literal["left", "right"] = "right"
-    do_lower_case: bool = True
-    strip_accents: bool | None = None
-    tokenize_chinese_chars: bool = True
-    unk_token: _Token | None = "[UNK]"
-    cls_token: _Token | None = "[CLS]"
-    sep_token: _Token | None = "[SEP]"
-    pad_token: _Token | None = "[PAD]"
-    mask_token: _Token | None = "[MASK]"
-    added_tokens_decoder: dict[int, _AddedToken] = {}
+    @cached_property
+    def _offsets(self) -> list[tuple[int, int]]:
+        return self.encoding.offsets
 
     @property
-    def is_wordpiece(self) -> bool:
-        return self.tokenizer_class in (None, *_WORDPIECE_CLASSES)
+    def words(self) -> list[int]:
+        """Each word's first token, and then the number of tokens."""
+        words, offsets = self.encoding.word_ids, self._offsets
+
+        def starts(token: int) -> bool:
+            if not token or words[token] != words[token - 1]:
+                return True
+            start = offsets[token][0]
+            if self.marks_words or not start or start < offsets[token - 1][1]:
+                return False
+            return not all(
+                x.isalnum() and x < _FIRST_UNSPACED for x in self.text[start - 1 : start + 1]
+            )
+
+        return [*filter(starts, range(len(self.ids))), len(self.ids)]
+
+    def characters(self, first: int, last: int) -> tuple[int, int]:
+        """Where these tokens start and end in the text, without a leading space."""
+        start, end = self._offsets[first][0], self._offsets[last][1]
+        return end - len(self.text[start:end].lstrip()), end
+
+
+def has_tokenizer(files: ModelFiles) -> bool:
+    return any(map(files.find, _VOCABULARIES)) or any(files.folder.glob("*.model"))
 
 
 class Tokenizer:
@@ -57,89 +65,48 @@ class Tokenizer:
     """
 
     def __init__(self, files: ModelFiles, *, lower_case: bool) -> None:
-        self.config = files.read_or_default("tokenizer_config.json", TokenizerConfig)
-        self._backend = _from_json(files, self.config) or _from_vocabulary(files, self.config)
-        _add_tokens(self._backend, files, self.config.added_tokens_decoder)
-        self._backend.no_padding()
-        self._backend.no_truncation()
+        self.folder = files.folder
+        self.config, self._backend = read_tokenizer(files)
         if lower_case:
             steps = (normalizers.Lowercase(), self._backend.normalizer)
             self._backend.normalizer = normalizers.Sequence([s for s in steps if s is not None])
-        self._special_count: int = self._backend.num_special_tokens_to_add(is_pair=False)
+        self._marks_words = isinstance(self._backend.model, models.WordPiece)
+        known = map(self._backend.token_to_id, (self.config.pad_token or "", "<pad>"))
+        self.padding_id: int = next((x for x in known if x is not None), 0)
+        self._templates = [self._template(None), self._template("a")]
 
-    def encode(self, text: str, max_length: int) -> tuple[list[int], bool]:
-        """At most `max_length` ids, special tokens included, and whether any were cut off."""
+    def _template(self, pair: str | None) -> list[tuple[int | None, int, int]]:
+        """Which text goes in each place of a row, or else which special token; and its segment."""
+        row = self._backend.encode("a", pair)
+        places = zip(row.sequence_ids, row.ids, row.type_ids, strict=True)
+        runs = ((text, list(run)) for text, run in groupby(places, lambda place: place[0]))
+        return [place for text, run in runs for place in (run if text is None else run[:1])]
+
+    def specials(self, texts: int) -> int:
+        return len(self._templates[texts - 1]) - texts
+
+    def split(self, text: str) -> Tokens:
         encoding = self._backend.encode(text, add_special_tokens=False)
-        room = max_length - self._special_count
-        truncated = len(encoding) > room
-        if truncated:
-            encoding.truncate(room, direction=self.config.truncation_side)
-        return self._backend.post_process(encoding).ids, truncated
+        return Tokens(text, [x % SECOND_USE for x in encoding.ids], encoding, self._marks_words)
 
+    def framed(self, texts: Sequence[list[int]]) -> tuple[list[int], list[int], int]:
+        """One or two texts among special tokens: ids, segments, and where the last starts."""
+        ids: list[int] = []
+        segments, start = [], 0
+        for text, special, segment in self._templates[len(texts) - 1]:
+            part = [special] if text is None else texts[text]
+            start = len(ids) if text == len(texts) - 1 else start
+            ids += part
+            segments += [segment] * len(part)
+        return ids, segments, start
 
-def _from_json(files: ModelFiles, config: TokenizerConfig) -> tokenizers.Tokenizer | None:
-    path = files.find("tokenizer.json")
-    if path is None:
-        return None
-    try:
-        backend = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
-    except Exception as error:  # The library raises nothing narrower.
-        raise damaged(path, error) from None
-    # Where the two files disagree, transformers follows tokenizer_config.json.
-    if config.is_wordpiece and isinstance(backend.normalizer, normalizers.BertNormalizer):
-        for key, attribute in (
-            ("do_lower_case", "lowercase"),
-            ("strip_accents", "strip_accents"),
-            ("tokenize_chinese_chars", "handle_chinese_chars"),
-        ):
-            if key in config.model_fields_set:
-                setattr(backend.normalizer, attribute, getattr(config, key))
-    return backend
-
-
-def _from_vocabulary(files: ModelFiles, config: TokenizerConfig) -> tokenizers.Tokenizer:
-    if not config.is_wordpiece:
-        raise ModelError(
-            f"{files.folder}: sampan cannot build a {config.tokenizer_class} from its vocabulary. "
-            "Add the model's tokenizer.json."
-        )
-    path = files.require("vocab.txt")
-    try:
-        # Not splitlines(): Chinese vocabularies hold U+2028 as a token.
-        lines = path.read_text("utf-8-sig").removesuffix("\n").split("\n")
-    except UnicodeDecodeError as error:
-        raise damaged(path, error) from None
-    ids = {token: index for index, token in enumerate(lines)}
-    first, last = config.cls_token or "", config.sep_token or ""
-    for token in (config.unk_token, first, last):
-        if token not in ids:
-            raise damaged(path, f"it lacks the token {token!r}")
-
-    backend = tokenizers.Tokenizer(models.WordPiece(ids, unk_token=config.unk_token))
-    backend.normalizer = normalizers.BertNormalizer(
-        handle_chinese_chars=config.tokenize_chinese_chars,
-        strip_accents=config.strip_accents,
-        lowercase=config.do_lower_case,
-    )
-    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    backend.post_processor = processors.BertProcessing((last, ids[last]), (first, ids[first]))
-    specials = (config.unk_token, first, last, config.pad_token, config.mask_token)
-    backend.add_special_tokens([token for token in specials if token in ids])
-    if not config.added_tokens_decoder:
-        added = files.read_or_default("added_tokens.json", _AddedIds).root
-        _add_tokens(backend, files, {i: _AddedToken(content=token) for token, i in added.items()})
-    return backend
-
-
-def _add_tokens(
-    backend: tokenizers.Tokenizer, files: ModelFiles, tokens: dict[int, _AddedToken]
-) -> None:
-    known = backend.get_added_tokens_decoder()
-    for index, token in sorted(tokens.items()):
-        if index not in known:
-            backend.add_tokens([tokenizers.AddedToken(**token.model_dump())])
-        if backend.token_to_id(token.content) != index:
-            raise ModelError(
-                f"{files.folder}: the added token {token.content!r} has id {index}, which does not "
-                "fit the vocabulary. Check that the tokeniser's files come from one model."
-            )
+    def contents(self) -> dict[str, bytes]:
+        """The files that make this tokeniser again in any folder."""
+        settings = self.config.model_dump(exclude_unset=True)
+        if self.config.init_class and self.config.is_wordpiece:
+            settings["tokenizer_class"] = "BertTokenizer"  # transformers has no ErnieTokenizer.
+        paths = (self.folder / name for name in _FILES)
+        contents = {path.name: path.read_bytes() for path in paths if path.is_file()}
+        if contents.keys().isdisjoint(_VOCABULARIES):  # Its folder is gone.
+            contents["tokenizer.json"] = self._backend.to_str().encode()
+        return contents | {"tokenizer_config.json": json.dumps(settings, indent=2).encode()}

@@ -1,104 +1,101 @@
-"""Safetensors checkpoints with PyTorch's names and layouts, read one tensor at a time."""
+"""A checkpoint's tensors, from whichever files its folder has, read one at a time."""
 
-import logging
 import re
+from pathlib import Path, PurePath
 
 import numpy as np
-from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from pydantic import BaseModel
 
 from sampan import nn
-from sampan.core.dtype import bfloat16, float16, float32, float64
+from sampan.core.dtype import HostArray, bfloat16
 from sampan.core.errors import ModelError
-from sampan.core.size import Dim
-from sampan.text.files import ModelFiles, damaged
-from sampan.text.network import Bert
+from sampan.formats.pickles import Unread
+from sampan.formats.weight_files import open_weights
+from sampan.text.files import ModelFiles, onnx_refusal
 
-_FLOATS = {"F32": float32, "F16": float16, "BF16": bfloat16, "F64": float64}
-_log = logging.getLogger(__name__)
+WEIGHT_NAMES = tuple(
+    name + ending
+    for name in ("model.safetensors", "model_state.pdparams", "pytorch_model.bin")
+    for ending in ("", ".index.json")
+)
+_PREFIXES = re.compile(r"((bert|ernie|roberta|distilbert|mpnet|module)\.)*")
+_BUFFERS = ("embeddings.position_ids", "embeddings.token_type_ids")  # Counted, not learnt.
+
+
+class _Index(BaseModel):
+    weight_map: dict[str, str]
 
 
 class Weights:
-    """One weights file. Names lose the prefix that a task's head gives them, and old spellings."""
+    """Names lose the prefix that a task's head gives them, and old spellings."""
 
     def __init__(self, files: ModelFiles) -> None:
+        name = next(filter(files.find, WEIGHT_NAMES), None)
+        if name is None and (onnx := files.ending_in(".onnx")):
+            raise onnx_refusal(files.folder / onnx)
         self.path = files.require(
-            "model.safetensors",
-            "Weights are read from one safetensors file, not from shards, pytorch_model.bin or "
-            "ONNX. Save the model again with a current transformers or sentence-transformers.",
+            name or WEIGHT_NAMES[0],
+            "It has no model_state.pdparams or pytorch_model.bin either. Copy or download the "
+            "model again.",
         )
-        try:
-            with safe_open(self.path, "numpy") as file:
-                self.unread = {_current_name(name): name for name in file.keys()}  # noqa: SIM118 - Not a dict.
-        except SafetensorError as error:
-            raise damaged(self.path, error) from None
+        shards = _shards(files, self.path) if self.path.suffix == ".json" else [self.path]
+        self.unread: dict[str, Unread] = {
+            current: tensor
+            for path in shards
+            for stored, tensor in open_weights(path).items()
+            if (current := _current_name(stored)) not in _BUFFERS
+        }
 
-    def fill(self, layer: nn.Linear | nn.LayerNorm | nn.Embedding, *sources: str) -> None:
+    def outputs(self, source: str, is_flipped: bool) -> int:
+        """How many a stored Linear has."""
+        shape = self._find(f"{source}.weight").shape
+        return shape[0 if is_flipped else -1] if shape else 0
+
+    def fill(self, layer: nn.Layer, *sources: str, is_flipped: bool = True) -> None:
         """Set a layer's parameters. Several sources are joined along the layer's outputs."""
         for kind, parameter in layer.named_parameters():
-            # PyTorch keeps a Linear's weight as [out, in].
-            flipped = isinstance(layer, nn.Linear)
-            rows, *rest = reversed(parameter.shape) if flipped else parameter.shape
-            shape = [rows // len(sources), *rest]
+            flips = is_flipped and isinstance(layer, nn.Linear)
+            *others, outputs = map(int, parameter.shape)
+            shape = (*others, outputs // len(sources))[:: -1 if flips else 1]
             parts = [self._read(f"{source}.{kind}", shape) for source in sources]
-            value = np.concatenate(parts) if len(parts) > 1 else parts[0]
-            parameter.set_value(value.T if flipped else value)
+            parts = [part.T for part in parts] if flips else parts
+            parameter.set_value(np.concatenate(parts, -1) if len(parts) > 1 else parts[0])
 
-    def _read(self, name: str, shape: list[Dim]) -> NDArray[np.float32]:
+    def _find(self, name: str) -> Unread:
         if name not in self.unread:
             raise ModelError(
-                f"{self.path}: there is no tensor {name!r}, which config.json calls for. "
+                f"{self.path}: there is no tensor {name!r}, which the configuration calls for. "
                 "Check that the two files come from the same model."
             )
-        stored = self.unread.pop(name)
-        # Pages of a mapped file count as resident until it is closed, so open it for each tensor.
-        with safe_open(self.path, "numpy") as file:
-            header = file.get_slice(stored)
-            if header.get_dtype() not in _FLOATS:
-                raise ModelError(
-                    f"{self.path}: {stored!r} is {header.get_dtype()}, but weights must be one of "
-                    f"{', '.join(_FLOATS)}. Use a model that is not quantised."
-                )
-            if header.get_shape() != shape:
-                raise ModelError(
-                    f"{self.path}: {stored!r} has shape {header.get_shape()}, but config.json "
-                    f"calls for {shape}. Check that the two files come from the same model."
-                )
-            # Asking for `host` first teaches NumPy the bfloat16 that safetensors wants from it.
-            dtype = _FLOATS[header.get_dtype()].host
-            return np.asarray(file.get_tensor(stored), dtype).astype(np.float32, copy=False)
+        return self.unread[name]
+
+    def _read(self, name: str, shape: tuple[int, ...]) -> HostArray:
+        tensor = self._find(name)
+        # Paddle saves bfloat16 as its bits.
+        dtype = bfloat16.host if tensor.dtype == np.uint16 else tensor.dtype
+        if dtype.kind != "f" and dtype != bfloat16.host:
+            raise ModelError(
+                f"{self.path}: {name!r} is {dtype}, but weights must be floating-point. "
+                "Use the model from before it was quantised."
+            )
+        if tensor.shape != shape:
+            raise ModelError(
+                f"{self.path}: {name!r} has shape {list(tensor.shape)}, but the configuration "
+                f"calls for {list(shape)}. Check that the two files come from the same model."
+            )
+        values = self.unread.pop(name).read()
+        values = values.view(dtype) if values.dtype == np.uint16 else values
+        return values.astype(np.float32, copy=False)
 
 
-def fill_bert(network: Bert, weights: Weights) -> None:
-    embeddings = network.embeddings
-    # The largest tensor goes first, so that its passing copies do not add to the peak.
-    weights.fill(embeddings.word, "embeddings.word_embeddings")
-    weights.fill(embeddings.segment, "embeddings.token_type_embeddings")
-    weights.fill(embeddings.position, "embeddings.position_embeddings")
-    if embeddings.task is not None:
-        weights.fill(embeddings.task, "embeddings.task_type_embeddings")
-    weights.fill(embeddings.norm, "embeddings.LayerNorm")
-    for index in range(len(network.blocks)):
-        block, layer = network.blocks[index], f"encoder.layer.{index}"
-        projections = (f"{layer}.attention.self.{part}" for part in ("query", "key", "value"))
-        weights.fill(block.attention.qkv, *projections)
-        weights.fill(block.attention.output, f"{layer}.attention.output.dense")
-        weights.fill(block.attention_norm, f"{layer}.attention.output.LayerNorm")
-        weights.fill(block.widen, f"{layer}.intermediate.dense")
-        weights.fill(block.narrow, f"{layer}.output.dense")
-        weights.fill(block.output_norm, f"{layer}.output.LayerNorm")
-
-    # A task's head is expected to go unused. A part of the encoder itself is worth a word.
-    spare = [name for name in weights.unread if re.match(r"(embeddings|encoder)\..*weight$", name)]
-    if spare:
-        _log.warning(
-            "%s: config.json has no use for %d of the encoder's weights, such as %r.",
-            weights.path,
-            len(spare),
-            spare[0],
-        )
+def _shards(files: ModelFiles, index: Path) -> list[Path]:
+    names = sorted(set(files.read(index.name, _Index).weight_map.values()))
+    for name in names:
+        if PurePath(name).name != name:
+            raise ModelError(f"{index}: the shard {name!r} is not beside it. Move it there.")
+    return list(map(files.require, names))
 
 
 def _current_name(name: str) -> str:
-    name = name.removeprefix("bert.").removeprefix("ernie.")
+    name = _PREFIXES.sub("", name, count=1)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
