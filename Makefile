@@ -16,9 +16,9 @@ test-all: .venv/.dev
 	$(PYTEST) -m "not interop"
 
 # Files to and from real Paddle. Each release has an environment of its own.
-test-interop: .venv/.dev .venv-paddle-3.3.1/.paddle .venv-paddle-2.6.2/.paddle
+test-interop: .venv/.dev .venv-paddle-3.3.1/.paddle .venv-paddle-2.6.2/.paddle .venv-paddlenlp/.paddlenlp
 	SAMPAN_PADDLE_3=.venv-paddle-3.3.1/bin/python SAMPAN_PADDLE_2=.venv-paddle-2.6.2/bin/python \
-		$(BIN)/pytest -m interop
+		SAMPAN_PADDLENLP=.venv-paddlenlp/bin/python $(BIN)/pytest -m interop
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -50,9 +50,17 @@ bench-gpu: .venv-gpu/.peers
 	$(@D)/bin/python $(INSTALL) paddlepaddle==$* setuptools $(if $(filter 2.%,$*),"numpy<2")
 	touch $@
 
+.venv-paddlenlp/.paddlenlp:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) --no-compile paddlepaddle==2.6.2 paddlenlp==2.8.1 setuptools \
+		"numpy<2" "pyarrow<21" "aistudio-sdk<0.3" "huggingface-hub<1"
+	touch $@
+
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python $(INSTALL) -e ".[opencl]" -r benchmarks/requirements.txt
+	.venv-bench/bin/python $(INSTALL) --upgrade --no-deps --target .venv-bench/transformers-4 \
+		transformers==4.57.1 tokenizers==0.22.1 huggingface-hub==0.36.0
 	touch $@
 
 .venv-gpu/.peers: pyproject.toml

@@ -6,8 +6,8 @@ import sys
 
 from benchmarks.paired import hardware
 
-ENCODER_PARTS = ("encoders", "startup", "memory")
-PARTS = (*ENCODER_PARTS, "clicks", "models", "ops", "eager")
+ENCODER_PARTS = ("encoders", "exports", "startup", "memory")
+PARTS = (*ENCODER_PARTS, "tasks", "answers", "clicks", "models", "ops", "eager")
 DEVICE_PARTS = ("opencl", "gpu")  # Run only when named, since each needs its device.
 
 

@@ -1,9 +1,7 @@
 """Published Paddle models through the predictor, against Paddle Inference at its best."""
 
 import itertools
-import os
 import statistics
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import THREADS
+from benchmarks import THREADS, real_data
 from benchmarks.paired import Run, print_table, speedup, take_turns, versions
 
 # Each input's values, and its rows' offsets if it is ragged.
@@ -31,9 +29,7 @@ PEERS = {"Paddle": False, "Paddle, oneDNN": True}
 
 
 def main() -> None:
-    data = os.environ.get("SAMPAN_TEST_DATA")
-    if not data or not (folder := Path(data) / "data" / "paddle-models").is_dir():
-        sys.exit("set SAMPAN_TEST_DATA to a folder that has data/paddle-models")
+    folder = real_data("paddle-models")
     print("\n## Paddle's models, from arrays to arrays, float32, median ms a call")
     print(versions("sampan", "paddlepaddle"))
     header = ["Model", "Input", "sampan", *PEERS, "Speed over the faster"]
@@ -59,6 +55,10 @@ def rows(model: Path) -> Iterator[list[str]]:
 
 
 def load(inference: Any, model: Path, onednn: bool) -> Engine:
+    return engine(inference, configure(inference, model, onednn))
+
+
+def configure(inference: Any, model: Path, onednn: bool) -> Any:
     """Both packages have one API, so both are driven by this code."""
     if weights := next(model.glob("*.pdiparams"), None):
         program = next(path for path in model.iterdir() if path.suffix in (".pdmodel", ".json"))
@@ -68,6 +68,10 @@ def load(inference: Any, model: Path, onednn: bool) -> Engine:
     config.disable_glog_info()
     config.set_cpu_math_library_num_threads(THREADS)
     config.enable_mkldnn() if onednn else config.disable_mkldnn()
+    return config
+
+
+def engine(inference: Any, config: Any) -> Engine:
     predictor = inference.create_predictor(config)
     inputs = {name: predictor.get_input_handle(name) for name in predictor.get_input_names()}
     output = predictor.get_output_names()[0]

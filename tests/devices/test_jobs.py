@@ -19,7 +19,17 @@ from sampan.text import Encoder
 from tests.devices import on, slow
 from tests.ranking.test_commands import contents, run
 from tests.ranking.test_training import DENSE, SLOTS, SMALL, fit, records, state
-from tests.text.checkpoints import MINILM, TEXTS, relative_error, require_download, save_model
+from tests.text.checkpoints import (
+    MINILM,
+    TEXTS,
+    padded_inputs,
+    relative_error,
+    require_download,
+    save_model,
+    torch_hidden_states,
+)
+from tests.text.ernies import save_ernie
+from tests.text.test_exports import assert_same_results, export
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +105,24 @@ def test_a_pretrained_encoder_agrees_with_the_cpu(device, precision, tolerance):
     name = require_download(MINILM)
     got = Encoder.from_pretrained(name, precision, device=device).embed(TEXTS)
     assert relative_error(got, Encoder.from_pretrained(name).embed(TEXTS)) < tolerance
+
+
+@pytest.mark.slow
+@on("opencl", "opencl_groups", "xpu", "gpu")
+@pytest.mark.parametrize("size", ["nano", "pruned"])
+def test_ernies_of_odd_sizes_match_pytorch(device, size, tmp_path):
+    inputs = padded_inputs((50, 17))
+    want = torch_hidden_states(save_ernie(tmp_path, size), *inputs)
+    got = Encoder.from_pretrained(tmp_path, device=device).hidden_states(*inputs)
+    assert relative_error(got, want) < 1e-4
+
+
+@on("xpu", slow("opencl"), slow("opencl_groups"), "gpu")
+def test_a_head_and_its_export_predict_as_on_the_cpu(device, tmp_path):
+    folder = save_model(tmp_path / "saved", "BertForSequenceClassification", num_labels=3)
+    for model in (folder, export(folder, tmp_path / "m", "logits")):
+        got = Encoder.from_pretrained(model, device=device, tokenizer=folder).predict(TEXTS)
+        assert_same_results(got, Encoder.from_pretrained(folder).predict(TEXTS))
 
 
 @on("xpu", "gpu")

@@ -19,3 +19,9 @@ def paddle_3():
 def paddle_2():
     """The path of a Python with Paddle 2.6.2."""
     return python_with_paddle("SAMPAN_PADDLE_2")
+
+
+@pytest.fixture(scope="session")
+def paddlenlp():
+    """The path of a Python with PaddleNLP 2.8.1."""
+    return python_with_paddle("SAMPAN_PADDLENLP")
