@@ -62,7 +62,7 @@ def build(
             super().__init__()
             sizes = width, config["num_attention_heads"], config["intermediate_size"]
             block = nn.TransformerEncoderLayer(*sizes, activation=config["hidden_act"])
-            self.embeddings = Embeddings()
+            self.outputs, self.embeddings = outputs, Embeddings()
             self.encoder = nn.TransformerEncoder(block, config["num_hidden_layers"])
             self.pooler = nn.LayerDict({"dense": nn.Linear(width, width)})
             if "classifier.bias" in state:
@@ -72,7 +72,7 @@ def build(
             mask = paddle.unsqueeze((input_ids == 0).astype("float32") * -1e4, [1, 2])
             hidden = self.encoder(self.embeddings(input_ids, token_type_ids), mask)
             results = []
-            for name in outputs:
+            for name in self.outputs:
                 results += self.results(name, hidden)
             return results
 

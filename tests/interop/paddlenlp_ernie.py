@@ -34,5 +34,5 @@ batch = tokenizer(texts[-8:], texts[:8], padding=True, return_tensors="pd")
 scores = paddle.nn.functional.softmax(model(**batch)).numpy()
 np.savez(folder / "batch.npz", scores=scores, **{name: x.numpy() for name, x in batch.items()})
 (folder / "ids.json").write_text(json.dumps(tokenizer(texts)["input_ids"]))
-specs = [paddle.static.InputSpec([None, None], "int64")] * 2
+specs = [paddle.static.InputSpec([None, None], "int64") for _ in range(2)]
 paddle.jit.save(paddle.jit.to_static(model, specs), str(folder / "export/model"))

@@ -73,7 +73,8 @@ def read_items(
         for batch in open_table(path, format).batches(named):
             yield list(zip(*(cells.to_pylist() for cells in batch.cells.columns), strict=True))
     else:
-        yield from ([(text,) for text in chunk] for chunk in read_texts(path))
+        for chunk in read_texts(path):
+            yield [(text,) for text in chunk]
 
 
 def _detect(path: Path, start: bytes) -> Format:

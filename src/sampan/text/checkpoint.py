@@ -116,15 +116,16 @@ class Checkpoint(Model):
             if isinstance(table, nn.Layer):
                 yield table, [name]
         for number, block in enumerate(self.bert.blocks):
-            for layer, *names in (
-                (block.attention.qkv, *naming.projections),
+            start = f"{naming.block}.{number}."
+            yield block.attention.qkv, [start + name for name in naming.projections]
+            for layer, name in (
                 (block.attention.output, naming.attention_output),
                 (block.attention_norm, naming.attention_norm),
                 (block.widen, naming.widen),
                 (block.narrow, naming.narrow),
                 (block.output_norm, naming.output_norm),
             ):
-                yield layer, [f"{naming.block}.{number}.{name}" for name in names]
+                yield layer, [start + name]
 
     def head_layers(self, naming: Naming) -> Named:
         if self.summary and naming.summary:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,7 +31,7 @@ def numbered(
     absent = object()
     items = texts if pairs is None else zip_longest(texts, pairs, fillvalue=absent)
     for number, item in enumerate(items, 1):
-        parts = tuple(item) if isinstance(item, tuple | list) else (item,)
+        parts: tuple[Any, ...] = tuple(item) if isinstance(item, tuple | list) else (item,)
         if any(part is absent for part in parts):
             raise DataError(f"text {number} has no partner. Give as many pairs as texts.")
         if len(parts) not in counts:
