@@ -94,6 +94,8 @@ def test_a_classifier_computes_real_tokens_and_at_last_only_the_first(models, tm
     np.testing.assert_allclose(got, by_pytorch(models["logits"], MASK)[1], atol=2e-5)
     assert_fused(plan, layers=2)
     assert is_packed(plan) and computes_one_token_last(plan)
+    # No id or segment of the padding is looked up, so one outside its table raises nothing.
+    np.testing.assert_array_equal(run(path, (IDS, np.where(MASK, SEGMENTS, 9)))[0][0], got)
 
 
 @pytest.mark.parametrize("output", ["tags", "ends"])
@@ -213,8 +215,10 @@ def test_what_an_export_does_not_say_or_cannot_do_is_named(models, tokenizer, tm
     with pytest.raises(ModelError, match="Give --task classify or multi-label"):
         Encoder.from_pretrained(path, tokenizer=tokenizer).predict(TEXTS)
     assert Encoder.from_pretrained(path, tokenizer=models["logits"]).task == "classify"
-    with pytest.raises(ModelError, match="serve classify or multi-label, not tag"):
+    with pytest.raises(ModelError, match="serve classify or multi-label or regress, not tag"):
         Encoder.from_pretrained(path, task="tag")
+    with pytest.raises(ModelError, match="it gives no vectors"):
+        Encoder.from_pretrained(path, tokenizer=models["logits"]).embed(TEXTS)
     with pytest.raises(ModelError, match="--tokenizer"):
         Encoder.from_pretrained(path, task="classify").predict(TEXTS)
     with pytest.raises(UnsupportedError, match="an export cannot change its precision"):

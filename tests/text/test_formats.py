@@ -182,7 +182,7 @@ def test_a_sentencepiece_ernie_is_refused_by_name(ernie, tmp_path):
     with pytest.raises(ModelError, match=r"SentencePiece tokeniser \(ErnieTinyTokenizer\)"):
         Encoder.from_pretrained(tmp_path)
     (tmp_path / "model_config.json").write_text('{"init_class": "ErnieMModel"}')
-    with pytest.raises(ModelError, match="model_type is 'ernie_m'"):
+    with pytest.raises(ModelError, match=r"PaddleNLP's ernie_m.*Export it"):
         Encoder.from_pretrained(tmp_path)
 
 

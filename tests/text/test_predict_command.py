@@ -81,6 +81,7 @@ def test_a_mistake_is_named_and_the_earlier_output_stays(classifier, tmp_path, o
         ("plain.txt", "\ufeff\r\nlost card \r\n退款\r\n\r\n24 hours"),
         ("first.tsv", "id\tlabel\n1\t退款\n0\tlost card\n2\t24 hours\n"),
         ("last.csv", 'label;id\n"lost card";0\n退款;1\n24 hours;2\n'),
+        ("quoted.csv", '"1","lost card"\n"2","退款"\n"3","24 hours"\n'),
         ("list.JSON", json.dumps(LABELS)),
         ("ids.json", '{"退款": 1, "lost card": 0, "24 hours": 2}'),
         ("config.json", '{"id2label": {"2": "24 hours", "0": "lost card", "1": "退款"}}'),
@@ -89,3 +90,16 @@ def test_a_mistake_is_named_and_the_earlier_output_stays(classifier, tmp_path, o
 def test_labels_are_read_as_people_save_them(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode())
     assert read_labels(tmp_path / name) == LABELS
+
+
+@pytest.mark.parametrize("labels", [["0 stars", "1 star", "2 stars"], ["class 0", "class 1"]])
+def test_a_number_that_is_part_of_a_label_stays(tmp_path, labels):
+    (tmp_path / "labels.txt").write_text("\n".join(labels))
+    assert read_labels(tmp_path / "labels.txt") == labels
+
+
+@pytest.mark.parametrize("content", ['{"id2label": null}', '{"a": 0, "b": 2}', "[", "[[]]"])
+def test_json_that_is_no_labels_is_named(tmp_path, content):
+    (tmp_path / "labels.json").write_text(content)
+    with pytest.raises(DataError, match=r"labels\.json: this is not a list of labels"):
+        read_labels(tmp_path / "labels.json")

@@ -17,6 +17,7 @@ from sampan.text import Encoder, decoding
 from tests.text.checkpoints import (
     POSITIONS,
     TEXTS,
+    edit_json,
     edit_weights,
     require_download,
     save_model,
@@ -72,6 +73,26 @@ def test_a_pair_gets_its_logit(tmp_path):
     assert_reranks_by_the_logit(tmp_path, TEXTS, TEXTS[::-1], POSITIONS)
 
 
+def test_a_regression_gives_its_outputs_as_they_are(tmp_path):
+    save_model(tmp_path, "BertForSequenceClassification", num_labels=3, problem_type="regression")
+    inputs = AutoTokenizer.from_pretrained(tmp_path)("the card", return_tensors="pt")
+    [want] = torch_task_model(tmp_path)(**inputs).logits.tolist()
+    got = Encoder.from_pretrained(tmp_path).predict(["the card"])
+    assert got == [{"scores": list(map(close, want))}]
+
+
+def test_labels_follow_their_numbers_or_are_reported(tmp_path, caplog):
+    save_model(tmp_path, "BertForSequenceClassification", num_labels=3)
+    numbers = {"z": 2, "x": 0, "y": 1}
+    for labels in (numbers, {number: label for label, number in numbers.items()}):
+        assert Encoder.from_pretrained(tmp_path, labels=labels).labels == ["x", "y", "z"]
+    edit_json(tmp_path / "config.json", id2label=None, label2id=numbers)
+    assert Encoder.from_pretrained(tmp_path).labels == ["x", "y", "z"]
+    edit_json(tmp_path / "config.json", id2label=dict(enumerate("xxy")))
+    assert Encoder.from_pretrained(tmp_path).labels == ["LABEL_0", "LABEL_1", "LABEL_2"]
+    assert "Give --labels" in caplog.text
+
+
 def assert_tags_like_the_pipeline(model, texts):
     tag = pipeline("token-classification", str(model), aggregation_strategy="first")
     got = Encoder.from_pretrained(model).predict(texts)
@@ -113,6 +134,8 @@ SCHEMES = {
     "BIOES": ("S-{}", "B-{}", "I-{}", "E-{}"),
     "BMES": ("S_{}", "B_{}", "M_{}", "E_{}"),
     "BILOU": ("U-{}", "B-{}", "I-{}", "L-{}"),
+    "small": ("b-{}", "b-{}", "i-{}", "i-{}"),
+    "mark last, joined": ("{}_S", "{}_B", "{}_I", "{}_E"),
     "mark last": ("{}-B", "{}-B", "{}-I", "{}-I"),
 }
 
@@ -175,6 +198,7 @@ def test_what_does_not_suit_a_task_is_named(tagger, tiny, tmp_path):
     encoder = Encoder.from_pretrained(tagger)
     for arguments, options, message in (
         ((TEXTS, TEXTS), {}, "the task tag takes one str each"),
+        (({"text": TEXTS},), {}, "texts is a mapping"),
         (("a text",), {}, "texts is one str"),
         ((TEXTS,), {"answer_tokens": 3}, "is for the task answer"),
         ((["a", None],), {}, "text 2 is None"),

@@ -74,6 +74,10 @@ class Checkpoint(Model):
             if served
             else "it has no head for a task. Use a fine-tuned model, or call add_head and train it."
         )
+        if "linear_start.weight" in weights.unread:
+            self.why_no_task = (
+                "its head is UIE's, which is not decoded. Use its export in the predictor."
+            )
         if asked and asked not in served:
             why = f"its head serves {choices}, not {asked}. Change --task."
             raise ModelError(f"{self.path}: {why if served else self.why_no_task}")

@@ -51,6 +51,7 @@ class EncoderConfig(BaseModel, frozen=True, extra="allow", protected_namespaces=
     architectures: list[str] | None = None
     problem_type: str | None = None
     id2label: dict[int, str | int] | None = None
+    label2id: dict[str, Any] | None = None
 
     # Any other value of these means another network, so it is refused by name.
     position_embedding_type: Literal["absolute"] | None = "absolute"

@@ -15,8 +15,8 @@ from sampan.text.tasks import Task
 Result = dict[str, Any]
 Logits = NDArray[np.floating[Any]]
 
-_MARK_FIRST = re.compile(r"([BIMESLU])[-_](.+)")
-_MARK_LAST = re.compile(r"(.+)-([BIMES])")
+_MARK_FIRST = re.compile(r"([BIMESLU])[-_](.+)", re.IGNORECASE)
+_MARK_LAST = re.compile(r"(.+)[-_]([BIMES])", re.IGNORECASE)
 
 
 def of_text(task: Task, labels: Sequence[str], logits: Logits) -> Result:
@@ -28,6 +28,8 @@ def of_text(task: Task, labels: Sequence[str], logits: Logits) -> Result:
         scores = np.exp(-np.logaddexp(0, -logits)).tolist()
         chosen = [labels[x] for x in np.argsort(-logits, kind="stable") if logits[x] > 0]
         return {"labels": chosen, "scores": dict(zip(labels, scores, strict=True))}
+    if task is Task.REGRESS and len(logits) > 1:
+        return {"scores": logits.tolist()}
     return {"score": float(logits[0] if len(logits) == 1 else _softmax(logits)[1])}
 
 
@@ -80,7 +82,7 @@ def _runs(tags: Sequence[str]) -> Iterator[tuple[str, int, int]]:
     for place, (mark, label) in enumerate(marked):
         following, next_label = marked[place + 1] if place + 1 < len(marked) else ("B", None)
         if next_label != label or mark in "ESLU" or following in "BSU":
-            if label != "O":
+            if label.upper() != "O":
                 yield label, first, place
             first = place + 1
 
@@ -89,10 +91,10 @@ def _runs(tags: Sequence[str]) -> Iterator[tuple[str, int, int]]:
 def _parsed(tag: str) -> tuple[str, str]:
     """A tag's mark and label, in BIO, BIOES, BMES or BILOU, with the mark at either end."""
     if found := _MARK_FIRST.fullmatch(tag):
-        return found[1], found[2]
+        return found[1].upper(), found[2]
     if found := _MARK_LAST.fullmatch(tag):
-        return found[2], found[1]
-    return (tag, "") if tag in set("BIMES") else ("I", tag)
+        return found[2].upper(), found[1]
+    return (tag.upper(), "") if tag.upper() in set("BIMES") else ("I", tag)
 
 
 def _softmax(logits: Logits) -> Logits:

@@ -1,7 +1,7 @@
 """A pretrained encoder, ready to run or to fine-tune."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -76,7 +76,7 @@ class Encoder(nn.Layer):
         *,
         tokenizer: Name | None = None,
         task: str | None = None,
-        labels: Name | Sequence[str] | None = None,
+        labels: Name | Sequence[str] | Mapping[Any, Any] | None = None,
         pooling: str | None = None,
         normalize: bool | None = None,
         max_length: int | None = None,
@@ -85,7 +85,7 @@ class Encoder(nn.Layer):
         """Load a checkpoint's folder, a Hugging Face model by name, or a Paddle export.
 
         Each keyword-only option defaults to what the model's own files say. `labels` is their
-        names, or a file of them.
+        names, a map between those and their numbers, or a file of either.
         """
         if precision not in PRECISIONS:
             raise UnsupportedError(

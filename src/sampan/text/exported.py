@@ -1,6 +1,7 @@
 """An encoder that Paddle exported. Its graph shows what its inputs and outputs are for."""
 
 import re
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.formats import program
 from sampan.graph.capture import Capture
-from sampan.graph.ir import Node, ancestors
+from sampan.graph.interpreter import Interpret
+from sampan.graph.ir import Graph, Node, ancestors
 from sampan.jit.loading import TranslatedLayer
 from sampan.jit.runner import Runner
+from sampan.ops.slicing import Slice
 from sampan.text.config import EncoderConfig
 from sampan.text.model import Limits, Model
 from sampan.text.network import MASKED_SCORE
@@ -58,7 +61,10 @@ class Exported(Model):
         rows, length = (
             next((x[axis] for x in shapes if len(x) > 1 and x[axis] > 0), None) for axis in (0, 1)
         )
-        tokens, inputs, results = self._capture(rows, length)
+        capture = Capture()
+        tokens = rows or capture.scope.symbol(3), length or capture.scope.symbol(5)
+        inputs = [capture.argument(_spec(x, *tokens)) for x in self._variables]
+        results = self._capture(capture, inputs)
 
         nodes = ancestors(results)
         tables = {x: shape for x in nodes if (shape := _table_shape(x, inputs))}
@@ -67,31 +73,48 @@ class Exported(Model):
         self._roles = self._find_roles([count for count, _ in largest])
         sizes = dict(zip(self._roles, largest, strict=True))
         words, width = sizes[Role.IDS]
-        others = [x[0] for x in tables.values() if x[0] > MOST_SEGMENTS and x != sizes[Role.IDS]]
-        # If padding would change its results, it must take one text at a time.
-        rows = rows or (None if _is_masked(inputs, nodes) else 1)
-        positions = length or max(others, default=USUAL_POSITIONS)
+        limits = self._lookup_limits(tables, capture, inputs, rows or 1)
+        positions = length or min(
+            (*limits, *_slice_limits(nodes, inputs, tokens[1])), default=USUAL_POSITIONS
+        )
+        outputs = _outputs(results, tokens)
+        pooled = [results[x.places[0]] for x in outputs if not x.is_by_token]
+        rows = rows or (None if _ignores_padding(inputs, nodes, pooled) else 1)
         self.limits = Limits(words, positions, sizes.get(Role.SEGMENTS, (0,))[0], length, rows)
 
-        outputs = _outputs(results, tokens)
         self._hidden = next((x for x in outputs[::-1] if x.is_by_token and x.size == width), None)
-        by_text = [x for x in outputs if not x.is_by_token]
-        self._pooled = next((x for x in by_text if x.size == width), next(iter(by_text), None))
+        # A vector may be narrowed for search, and a head may have as many labels as the width.
+        has_head = bool(config and declared_tasks(config))
+        vectors = [x for x in outputs if not (x.is_by_token or x.activation)]
+        narrowed = next(iter(vectors), None) if not has_head else None
+        self._pooled = next((x for x in vectors if x.size == width), narrowed)
         self.width, self.pooled_width = (x and x.size for x in (self._hidden, self._pooled))
-        self._choose_head([x for x in outputs if x.size != width] or outputs, config, task)
+        is_as_wide = len((config and config.id2label) or ()) == width
+        scores = [x for x in outputs if x.size != width or x.activation or is_as_wide]
+        self._choose_head(scores, config, task)
 
-    def _capture(
-        self, rows: int | None, length: int | None
-    ) -> tuple[Shape, list[Node], list[Node]]:
-        capture = Capture()
-        tokens = rows or capture.scope.symbol(3), length or capture.scope.symbol(5)
-        inputs = [capture.argument(_spec(x, *tokens)) for x in self._variables]
+    def _capture(self, capture: Capture, inputs: list[Node]) -> list[Node]:
         try:
             with changed("capture", capture), no_grad():
-                results = list(map(capture.node_of, self._call(list(map(Tensor, inputs)))))
+                return list(map(capture.node_of, self._call(list(map(Tensor, inputs)))))
         except CannotCapture as reason:
             raise ModelError(f"{self.path}: it is not one graph: {reason}. {_BY_HAND}") from None
-        return tokens, inputs, results
+
+    def _lookup_limits(
+        self, lookups: Iterable[Node], capture: Capture, inputs: list[Node], rows: int
+    ) -> Iterator[int]:
+        """The longest text for each table whose index grows with the position, from any start."""
+        shape = rows, 3
+        ids, mask = ops.full(shape, self.padding_id + 1, "int64"), ops.ones(shape, "bool")
+        feed = [x.numpy() for x in self._feed(ids, mask, ops.zeros_like(ids))]
+        for table, indices in (x.inputs for x in lookups):
+            read = set(ancestors([indices]))
+            state = {node: array.read() for array, node in capture.state.items() if node in read}
+            values = Interpret(Graph([*inputs, *state], [indices])).reference(
+                *feed, *state.values()
+            )
+            if values.max() - values.min() == shape[1] - 1:
+                yield int(table.shape[0]) - int(values.min())
 
     def _find_roles(self, table_rows: list[int]) -> list[Role]:
         """By name or, since many exports number their inputs, by the table that each indexes."""
@@ -123,9 +146,16 @@ class Exported(Model):
         self, outputs: list[Output], config: EncoderConfig | None, asked: Task | None
     ) -> None:
         heads = {task: x for x in outputs for task in Task if _serves(x, task)}
+        choices = " or ".join(heads)
+        if heads:
+            self.why_no_task = f"it does not say what its head is for. Give --task {choices}."
+        elif any(len(x.places) == 2 for x in outputs):
+            self.why_no_task = f"its outputs are those of UIE, which is not decoded. {_BY_HAND}"
+        else:
+            self.why_no_task = "none of its outputs is a score. Export it with its head."
         if asked and asked not in heads:
-            served = f"serve {' or '.join(heads)}" if heads else "are no scores"
-            raise ModelError(f"{self.path}: its outputs {served}, not {asked}. Change --task.")
+            why = f"its outputs serve {choices}, not {asked}. Change --task."
+            raise ModelError(f"{self.path}: {why if heads else self.why_no_task}")
         likely: list[Task] = [task for task in heads if task is not Task.REGRESS]
         if config and (declared := [task for task in declared_tasks(config) if task in heads]):
             first = declared[0]
@@ -134,11 +164,6 @@ class Exported(Model):
         if len(likely) > 1 and heads[likely[0]].activation:  # Two classes are seldom a reranker.
             likely = [task for task in likely if task is not Task.RERANK]
         self.task = asked or (likely[0] if len(likely) == 1 else None)
-        self.why_no_task = (
-            f"an export does not say what its head is for. Give --task {' or '.join(heads)}."
-            if heads
-            else f"none of its outputs is a score for each text or token. {_BY_HAND}"
-        )
         self.labels = []
         if self.task:
             self._head = heads[self.task]
@@ -148,9 +173,7 @@ class Exported(Model):
         results = self.layer(*feed)
         return results if isinstance(results, list) else [results]
 
-    def _read(self, output: Output | None, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        if output is None:
-            raise ModelError(f"{self.path}: it has no such output. Export the bare encoder.")
+    def _feed(self, ids: Tensor, mask: Tensor, segments: Tensor) -> list[Tensor]:
         feed = []
         for variable, role in zip(self._variables, self._roles, strict=True):
             shape, dtype = _spec(variable, *ids.shape)
@@ -165,7 +188,12 @@ class Exported(Model):
             if role is Role.MASK and len(shape) == 4 and dtype.is_float:
                 value = (1 - value) * MASKED_SCORE  # With a head's axis, it is added to the scores.
             feed.append(value.reshape(shape))
-        results = self._call(feed)
+        return feed
+
+    def _read(self, output: Output | None, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
+        if output is None:
+            raise ModelError(f"{self.path}: it has no such output. Export the bare encoder.")
+        results = self._call(self._feed(ids, mask, segments))
         shape = (*ids.shape[: 1 + output.is_by_token], output.size // len(output.places))
         parts = [results[place].reshape(shape).astype("float32") for place in output.places]
         x = ops.concat(parts, axis=-1)
@@ -177,8 +205,7 @@ class Exported(Model):
         return self._read(self._hidden, ids, mask, segments)
 
     def pooled(self, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        as_it_is = self._pooled and self._pooled._replace(activation=None)
-        return self._read(as_it_is, ids, mask, segments)
+        return self._read(self._pooled, ids, mask, segments)
 
     def logits(self, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
         return self._read(self._head, ids, mask, segments)
@@ -208,13 +235,30 @@ def _table_shape(lookup: Node, inputs: list[Node]) -> tuple[int, int] | None:
     return int(table.shape[0]), int(table.shape[1])
 
 
-def _is_masked(inputs: list[Node], nodes: list[Node]) -> bool:
-    """Whether an input reaches a softmax by another way than through the embeddings."""
-    reached = set(inputs)
+def _slice_limits(nodes: list[Node], inputs: list[Node], length: Dim) -> Iterator[int]:
+    """The longest text for each weight of which a row is taken for each position."""
     for node in nodes:
-        if node.op.name not in ("gather", "layer_norm") and not reached.isdisjoint(node.inputs):
-            reached.add(node)
-    return any(node.op.name == "softmax" for node in reached)
+        if isinstance(node.op, Slice) and set(inputs).isdisjoint(ancestors(node.inputs)):
+            for whole, start, taken in zip(
+                node.inputs[0].shape, node.op.starts, node.shape, strict=True
+            ):
+                if identical(taken, length) and isinstance(room := whole - start, int):
+                    yield room
+
+
+def _ignores_padding(inputs: list[Node], nodes: list[Node], pooled: list[Node]) -> bool:
+    """Whether attention is masked, and so is any pooling. If not, texts cannot share a batch."""
+    masked = set(inputs)  # What the inputs reach by another way than through the embeddings.
+    whole: set[Node] = set()  # What is made from all the hidden states, padded ones too.
+    for node in nodes:
+        name, is_masked = node.op.name, not masked.isdisjoint(node.inputs)
+        if name == "layer_norm" and len(node.shape) == 3:
+            whole.add(node)
+        elif name != "gather" and is_masked:
+            masked.add(node)
+        elif name not in ("gather", "slice") and not whole.isdisjoint(node.inputs):
+            whole.add(node)
+    return any(node.op.name == "softmax" for node in masked) and whole.isdisjoint(pooled)
 
 
 def _outputs(results: list[Node], tokens: Shape) -> list[Output]:

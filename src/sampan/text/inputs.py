@@ -1,6 +1,6 @@
 """Checks on what a caller hands to an encoder. Passing costs a few microseconds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
@@ -28,6 +28,8 @@ def numbered(
     """Each text or pair, with its number from 1."""
     if isinstance(texts, str) or isinstance(pairs, str):
         raise DataError("texts is one str, which would be read as letters. Give [text].")
+    if isinstance(texts, Mapping) or isinstance(pairs, Mapping):
+        raise DataError("texts is a mapping, of which the keys would be read. Give a list.")
     absent = object()
     items = texts if pairs is None else zip_longest(texts, pairs, fillvalue=absent)
     for number, item in enumerate(items, 1):
@@ -35,7 +37,11 @@ def numbered(
         if any(part is absent for part in parts):
             raise DataError(f"text {number} has no partner. Give as many pairs as texts.")
         if len(parts) not in counts:
-            wanted = "pairs. Give --pair-column" if 2 in counts else "one str each. Give no pairs"
+            wanted = (
+                "pairs. Give --pair-column, or another --task"
+                if 2 in counts
+                else "one str each. Give no pairs"
+            )
             raise DataError(f"text {number} is {item!r:.60}, but {purpose} takes {wanted}.")
         yield number, parts
 

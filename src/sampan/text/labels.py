@@ -3,17 +3,20 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from sampan.core.errors import DataError
 from sampan.tables.source import read_blocks
 
-_SEPARATOR = r"\s*[\t,;:]\s*|\s+"
+_SEPARATOR = r"(?P<separator>\s*[\t,;:]\s*|\s+)"
+_NUMBER = r'"?(?P<number>\d+)"?'
 _NUMBERED = (
-    re.compile(rf"(?P<number>\d+)(?:{_SEPARATOR})(?P<label>.+)"),
-    re.compile(rf"(?P<label>.+?)(?:{_SEPARATOR})(?P<number>\d+)"),
+    re.compile(rf"{_NUMBER}{_SEPARATOR}(?P<label>.+)"),
+    re.compile(rf"(?P<label>.+?){_SEPARATOR}{_NUMBER}"),
 )
 
 
@@ -21,28 +24,32 @@ def read_labels(path: Path) -> list[str]:
     """A label a line, with or without its number; or JSON, as a list or a map either way round."""
     text = b"".join(block.data for block in read_blocks(path)).decode()
     if path.suffix.lower() == ".json":
-        try:
-            return _from_json(json.loads(text))
-        except (ValueError, TypeError) as error:
-            raise DataError(
-                f"{path}: this is not a list of labels, or a map between them and their numbers "
-                f"from 0 on ({error}). Mend it, or give a text file with a label a line."
-            ) from None
+        with _blaming(path):
+            return _in_order(json.loads(text))
     lines = [stripped for line in re.split(r"[\r\n]", text) if (stripped := line.strip())]
     for pattern in _NUMBERED:
         # Among numbered lines, a header is the one without a number.
         matches = [pattern.fullmatch(line) for line in lines]
         matches = matches[1:] if len(matches) > 2 and not matches[0] else matches
         numbered = {int(x["number"]): x["label"].strip('"') for x in matches if x}
-        if sorted(numbered) == list(range(len(matches))):
-            return [numbered[number] for number in range(len(matches))]
+        counts_on = sorted(numbered) in (list(range(x, x + len(matches))) for x in (0, 1))
+        if counts_on and not _are_names([x for x in matches if x]):
+            return [numbered[number] for number in sorted(numbered)]
     return lines
 
 
-def _from_json(content: Any) -> list[str]:
-    if isinstance(content, dict):
+def _are_names(lines: list[re.Match[str]]) -> bool:
+    """Whether the numbers are part of the labels, as in `2 stars` and `class 0`."""
+    return all(x["separator"] == " " for x in lines) and len({x["label"] for x in lines}) < len(
+        lines
+    )
+
+
+def _in_order(content: Any) -> list[str]:
+    if isinstance(content, Mapping):
         content = content.get("id2label", content)
-        if all(type(x) is int for x in content.values()):
+    if isinstance(content, Mapping):
+        if all(isinstance(x, Integral) for x in content.values()):
             content = {number: label for label, number in content.items()}
         numbered = {int(number): label for number, label in content.items()}
         content = [numbered.get(number) for number in range(len(numbered))]
@@ -51,8 +58,20 @@ def _from_json(content: Any) -> list[str]:
     return list(map(str, content))
 
 
+@contextmanager
+def _blaming(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise DataError(
+            f"{source}: this is not a list of labels, or a map between them and their numbers "
+            f"from 0 on ({error}). Mend it, or give a text file with a label a line."
+        ) from None
+
+
 def checked_labels(labels: Iterable[str], count: int | None, source: object) -> list[str]:
-    names = list(map(str, labels))
+    with _blaming(source):
+        names = _in_order(labels) if isinstance(labels, Mapping) else list(map(str, labels))
     if count is not None and len(names) != count:
         start = f", starting with {names[0]!r}" if names else ""
         raise DataError(

@@ -21,6 +21,7 @@ from sampan.text.weights import WEIGHT_NAMES, Weights
 
 Name = str | os.PathLike[str]
 
+_WEIGHT_SUFFIXES = (".safetensors", ".pdparams", ".bin")
 _ACTIVATIONS: dict[str, Callable[[], nn.Layer] | None] = {
     "torch.nn.modules.linear.Identity": None,
     "torch.nn.modules.activation.GELU": nn.GELU,
@@ -64,7 +65,7 @@ def _is_export(path: Path) -> bool:
     """A folder that has a checkpoint as well is taken for that."""
     if not path.is_dir():
         prefixed = (Path(f"{path}{suffix}") for suffix in (".pdmodel", ".pdiparams"))
-        is_own = path.name in (*CONFIG_NAMES, *WEIGHT_NAMES)
+        is_own = path.name in (*CONFIG_NAMES, *WEIGHT_NAMES) or path.suffix in _WEIGHT_SUFFIXES
         return not is_own if path.is_file() else any(x.is_file() for x in prefixed)
     if any((path / name).is_file() for name in (*WEIGHT_NAMES, "modules.json")):
         return False

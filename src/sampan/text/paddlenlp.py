@@ -42,6 +42,7 @@ def read_config(files: ModelFiles) -> EncoderConfig:
     fields = files.read(name, _Fields).root
     if "init_class" in fields or "paddlenlp_version" in fields:
         fields = _translated(fields)
+        _require_read(fields.get("model_type"), files)
     return checked(files.folder / name, EncoderConfig, fields)
 
 
@@ -49,12 +50,16 @@ def as_paddlenlp_runs_it(config: EncoderConfig, files: ModelFiles) -> EncoderCon
     """For weights with Paddle's names. Its ERNIE reads neither of these keys."""
     if config.model_type == "ernie":
         return config.model_copy(update={"layer_norm_eps": 1e-12, "pool_act": "tanh"})
-    if config.model_type != "bert":
-        raise ModelError(
-            f"{files.folder}: this is PaddleNLP's {config.model_type}, but of its checkpoints only "
-            "ERNIE and BERT are read. Export it with jit.save, and give that with --tokenizer."
-        )
+    _require_read(config.model_type, files)
     return config
+
+
+def _require_read(kind: object, files: ModelFiles) -> None:
+    if kind not in ("ernie", "bert", None):
+        raise ModelError(
+            f"{files.folder}: this is PaddleNLP's {kind}, but of its checkpoints only ERNIE and "
+            "BERT are read. Export it with jit.save, and give that with --tokenizer."
+        )
 
 
 def _translated(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """What a model's head is for."""
 
+import logging
 from enum import StrEnum
 
 from sampan.core.errors import DataError, suggest
 from sampan.text.config import EncoderConfig
+
+_log = logging.getLogger(__name__)
 
 
 class Task(StrEnum):
@@ -29,8 +32,9 @@ class Task(StrEnum):
 
     def fits(self, outputs: int) -> bool:
         """Whether a head with this many outputs can serve it."""
-        counts = {Task.REGRESS: (1,), Task.RERANK: (1, 2), Task.ANSWER: (2,)}
-        return outputs in counts[self] if self in counts else outputs > (self != Task.MULTI_LABEL)
+        counts = {Task.RERANK: (1, 2), Task.ANSWER: (2,)}
+        least = 1 if self in (Task.REGRESS, Task.MULTI_LABEL) else 2
+        return outputs in counts[self] if self in counts else outputs >= least
 
 
 # How the names of transformers' and PaddleNLP's classes end.
@@ -72,6 +76,11 @@ def usual_task(config: EncoderConfig, outputs: int) -> Task:
 
 def saved_labels(config: EncoderConfig | None, count: int) -> list[str]:
     names = (config and config.id2label) or {}
-    if sorted(names) != list(range(count)):
-        return [f"LABEL_{number}" for number in range(count)]
-    return [str(names[number]) for number in range(count)]
+    if config and not names:
+        names = {number: x for x, number in (config.label2id or {}).items() if type(number) is int}
+    labels = [str(names[number]) for number in range(count) if number in names]
+    if len(set(labels)) == len(names) == count:
+        return labels
+    if any(not str(name).startswith("LABEL_") for name in names.values()):
+        _log.warning("the saved labels do not name each of %d outputs once. Give --labels.", count)
+    return [f"LABEL_{number}" for number in range(count)]

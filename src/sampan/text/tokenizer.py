@@ -10,7 +10,7 @@ import tokenizers
 from tokenizers import models, normalizers
 
 from sampan.text.files import ModelFiles
-from sampan.text.tokenizer_files import SECOND_USE, read_tokenizer
+from sampan.text.tokenizer_files import SECOND_USE, has_sentencepiece, read_tokenizer
 
 _VOCABULARIES = ("tokenizer.json", "vocab.txt")
 _FILES = (*_VOCABULARIES, "added_tokens.json", "special_tokens_map.json")
@@ -54,7 +54,7 @@ class Tokens:
 
 
 def has_tokenizer(files: ModelFiles) -> bool:
-    return any(map(files.find, _VOCABULARIES)) or any(files.folder.glob("*.model"))
+    return any(map(files.find, _VOCABULARIES)) or has_sentencepiece(files)
 
 
 class Tokenizer:

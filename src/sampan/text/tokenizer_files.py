@@ -78,6 +78,12 @@ def read_tokenizer(files: ModelFiles) -> tuple[TokenizerConfig, tokenizers.Token
     return config, backend
 
 
+def has_sentencepiece(files: ModelFiles) -> bool:
+    return any(
+        any(files.folder.glob(x)) for x in ("*piece*.model", "spm*.model", "tokenizer.model")
+    )
+
+
 def _is_paddlenlps(files: ModelFiles, config: TokenizerConfig) -> bool:
     if config.kind.startswith("Ernie") or any(
         (files.folder / x).exists() for x in _PADDLENLP_FILES
@@ -108,10 +114,8 @@ def _from_json(files: ModelFiles, config: TokenizerConfig) -> tokenizers.Tokeniz
 
 
 def _from_vocabulary(files: ModelFiles, config: TokenizerConfig) -> tokenizers.Tokenizer:
-    if not config.is_wordpiece or any(files.folder.glob("*.model")):
-        is_pieces = config.kind.startswith(("ErnieM", "ErnieTiny")) or any(
-            files.folder.glob("*.model")
-        )
+    is_pieces = config.kind.startswith(("ErnieM", "ErnieTiny")) or has_sentencepiece(files)
+    if is_pieces or not config.is_wordpiece:
         what = f"a SentencePiece tokeniser ({config.kind})" if is_pieces else f"a {config.kind}"
         raise ModelError(
             f"{files.folder}: sampan cannot build {what} from its vocabulary. Add the model's "

@@ -18,7 +18,7 @@ WEIGHT_NAMES = tuple(
     for name in ("model.safetensors", "model_state.pdparams", "pytorch_model.bin")
     for ending in ("", ".index.json")
 )
-_PREFIXES = re.compile(r"((bert|ernie|roberta|distilbert|mpnet|module)\.)*")
+_PREFIXES = re.compile(r"((bert|ernie|roberta|distilbert|mpnet|module|_orig_mod)\.)*")
 _BUFFERS = ("embeddings.position_ids", "embeddings.token_type_ids")  # Counted, not learnt.
 
 

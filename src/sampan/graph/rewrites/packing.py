@@ -13,10 +13,9 @@ from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node, apply
 from sampan.graph.rewrites.engine import as_node
 from sampan.graph.rewrites.token_axes import Axes, input_axes, packed_op
-from sampan.ops import concat, maximum, where, zeros
+from sampan.ops import concat, full, maximum, where, zeros
 from sampan.ops.attention import Attention
 from sampan.ops.indexing import Gather, Nonzero
-from sampan.ops.slicing import Slice
 from sampan.ops.views import Reshape
 
 OFFSETS, OF_QUERY = 5, (0, 6)  # Places among attention's inputs.
@@ -112,7 +111,7 @@ class Packing:
         return _gathered(x, axes, rows)
 
     def _pick(self, packed: Tensor, axes: Axes, position: Dim) -> Tensor:
-        rows = Slice((0, position), (1, 1), (self.batch, 1))(self._places)
+        rows = Gather(1)(self._places, full([1], position, "int64"))  # It checks the position.
         return _gathered(packed, _in_front(axes), rows.transpose([1, 0]))
 
     def unpack(self, packed: Node) -> Tensor:

@@ -5,14 +5,15 @@ worked out from the mask in each call, so every mask is right: in a sequence tha
 key outweighs another, and all are kept.
 """
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from sampan.core.dtype import boolean
 from sampan.core.op import Form
-from sampan.core.size import Shape, identical, same_shape
+from sampan.core.size import Dim, Shape, identical, same_shape
 from sampan.core.tensor import Tensor
 from sampan.graph.interpreter import Interpret
 from sampan.graph.ir import Graph, Input, Node, ancestors, apply
@@ -21,11 +22,13 @@ from sampan.graph.rewrites.packing import Packing, Part, trace
 from sampan.ops import logical_or, where
 from sampan.ops.arithmetic import Multiply
 from sampan.ops.attention import Attention, PerQuery
-from sampan.ops.creation import Arange
+from sampan.ops.creation import Arange, Full
 from sampan.ops.elementwise import Where
 from sampan.ops.indexing import Gather
+from sampan.ops.normalisation import Softmax
+from sampan.ops.products import Matmul
 from sampan.ops.slicing import Slice
-from sampan.ops.views import Reshape
+from sampan.ops.views import Reshape, Transpose
 
 # A key whose bias is this far below its sequence's greatest has a weight of exactly 0, unless
 # scores differ by thousands. Models mask with -10000 or less.
@@ -42,6 +45,18 @@ class Reader(NamedTuple):
 
 
 def remove_padding(graph: Graph) -> Graph:
+    result = _without_padding(graph)
+    attends = (isinstance(x.op, Attention | Softmax) and len(x.shape) > 2 for x in graph.nodes)
+    if graph.zeroes_padding and result is graph and any(attends):
+        warnings.warn(
+            "padding removal is enabled, but this model's attention or outputs mix tokens in a way "
+            "that keeps its padding. Its padded rows are computed, and are not zero.",
+            stacklevel=1,
+        )
+    return result
+
+
+def _without_padding(graph: Graph) -> Graph:
     attentions = [node for node in graph.nodes if isinstance(node.op, Attention)]
     if not attentions or any(node.shape[:2] != attentions[0].shape[:2] for node in attentions):
         return graph
@@ -121,17 +136,27 @@ def _partial_reader(
 
         return Reader(node, Part(x), Reshape(tokens)(rows(Tensor(mask).astype(boolean))), rebuild)
 
+    def reads_one(x: Node, position: Dim, rebuild: Callable[[Tensor], Tensor]) -> Reader | None:
+        if not same_shape(x.shape[:2], tokens):
+            return None
+        return Reader(node, Part(x, (0, 1), position), Arange(tokens[1])() == position, rebuild)
+
     match node:
         case Node(Multiply(), [x, y]):
             return reads(0, y, Tensor.clone) or reads(1, x, Tensor.clone)
         case Node(Where(), [mask, _, _]):
             return reads(1, mask, Tensor.clone) or reads(2, mask, Tensor.logical_not)
+        case Node(Matmul(), [Node(shape=[_, 1, _]) as weights, x]) if weights not in costly:
+            if same_shape(weights.shape[::2], tokens) and same_shape(x.shape[:-1], tokens):
+                rows = Reshape(tokens)(Tensor(weights) != 0)
+                return Reader(node, Part(x), rows, partial(node.op, Tensor(weights)))
+        case Node(Slice([position, *rest], _, [1, *_]) as op, [Node(Transpose((1, 0, 2)), [x])]):
+            from_front = replace(op, starts=(0, *rest))
+            return reads_one(x, position, lambda one: from_front(one.transpose([1, 0, 2])))
         case Node(Slice([first, position, *rest], _, [_, 1, *_]) as op, [x]):
-            if same_shape(x.shape[:2], tokens):
-                rebuild = replace(op, starts=(first, 0, *rest))
-                return Reader(
-                    node, Part(x, (0, 1), position), Arange(tokens[1])() == position, rebuild
-                )
+            return reads_one(x, position, replace(op, starts=(first, 0, *rest)))
+        case Node(Gather(1), [x, Node(Full(() | (1,), _, int(position)))]) if position >= 0:
+            return reads_one(x, position, Reshape(node.shape))
     return None
 
 

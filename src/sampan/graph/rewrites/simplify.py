@@ -1,13 +1,14 @@
 """Rewrites that remove needless ops, and bring different spellings to one form."""
 
+from sampan.core.dtype import boolean
 from sampan.core.op import Form
-from sampan.core.size import identical
+from sampan.core.size import identical, same_shape
 from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node, apply
 from sampan.graph.rewrites.engine import Rewrite
-from sampan.ops.arithmetic import Divide, Multiply
+from sampan.ops.arithmetic import Add, Divide, Multiply
 from sampan.ops.creation import Full
-from sampan.ops.elementwise import Cast
+from sampan.ops.elementwise import Cast, Where
 from sampan.ops.slicing import Concat, Slice
 from sampan.ops.views import Expand, Reshape, Transpose, expand
 
@@ -37,11 +38,36 @@ def merge_views(node: Node, graph: Graph) -> Node | None:
 
 
 def repeat_by_expanding(node: Node, graph: Graph) -> Node | None:
-    """A mask that is stacked once for each head needs no copies."""
+    """A mask that is stacked or tiled once for each head needs no copies."""
     match node:
         case Node(Concat(axis), [x, *others]) if others and identical(x.shape[axis], 1):
             return apply(Expand(node.shape), x) if set(others) == {x} else None
+        case Node(Reshape(), [Node(Expand(), [x]) as grown]):
+            sources = (1,) * (len(grown.shape) - len(x.shape)) + x.shape
+            axes = [axis for axis, dim in enumerate(grown.shape) if not identical(dim, 1)]
+            kept = [dim for dim in node.shape if not identical(dim, 1)]
+            if same_shape(kept, [grown.shape[axis] for axis in axes]):  # Only axes of 1 have moved.
+                coming = (sources[axis] for axis in axes)
+                shape = tuple(1 if identical(dim, 1) else next(coming) for dim in node.shape)
+                return apply(Expand(node.shape), apply(Reshape(shape), x))
     return None
+
+
+def select_without_zeros(node: Node, graph: Graph) -> Tensor | None:
+    """Paddle's exports broadcast the operands of `where` by adding zeros to each."""
+    match node:
+        case Node(Where(), [Node(Cast(), [Node(Add(), [Node(Cast(), [test]), zeros])]), x, y]):
+            padded = all(isinstance(z.op, Add) and z.inputs[1] is zeros for z in (x, y))
+            if padded and test.spec.dtype is boolean and _is_zero(zeros):
+                chosen = apply(node.op, test, x.inputs[0], y.inputs[0])
+                return expand(Tensor(chosen), node.shape)
+    return None
+
+
+def _is_zero(node: Node) -> bool:
+    if isinstance(node.op, Add | Cast):
+        return all(map(_is_zero, node.inputs))
+    return isinstance(node.op, Full) and node.op.value == 0
 
 
 def expand_last(node: Node, graph: Graph) -> Tensor | None:
@@ -53,4 +79,10 @@ def expand_last(node: Node, graph: Graph) -> Tensor | None:
     return expand(Tensor(apply(node.op, *inputs, location=node.location)), node.shape)
 
 
-SIMPLIFICATIONS: list[Rewrite] = [drop_identity, merge_views, repeat_by_expanding, expand_last]
+SIMPLIFICATIONS: list[Rewrite] = [
+    drop_identity,
+    merge_views,
+    repeat_by_expanding,
+    select_without_zeros,
+    expand_last,
+]
