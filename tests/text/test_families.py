@@ -1,14 +1,13 @@
 """Each family and size of encoder against transformers."""
 
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from transformers import AutoTokenizer
 
 import sampan
+from benchmarks.memory import ernie_large
 from sampan.text import Encoder
 from tests.text.checkpoints import (
     TEXTS,
@@ -23,7 +22,6 @@ from tests.text.checkpoints import (
 )
 from tests.text.ernies import SIZES, save_ernie
 from tests.text.plans import assert_fused, is_packed
-from tests.text.test_formats import paddlenlp_folder
 from tests.text.test_pretrained import real_texts
 
 CHINESE = "google-bert/bert-base-chinese"
@@ -81,14 +79,9 @@ def test_pruned_heads_are_read_however_the_configuration_gives_them(tmp_path, ch
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_ernie_large_loads_without_a_second_copy_of_its_weights(tmp_path):
-    save_ernie(safetensors := tmp_path / "safetensors", "large")
-    weights = (safetensors / "model.safetensors").stat().st_size / 1e6
-    (paddle := tmp_path / "paddle").mkdir()
-    for folder in (safetensors, paddlenlp_folder(safetensors, paddle, "2.3")):
-        code = f"from benchmarks.memory import resident; print(resident({str(folder)!r})[1])"
-        peak = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2])
-        assert int(peak) / 1e6 <= 1.3 * weights + 250
+def test_ernie_large_loads_without_a_second_copy_of_its_weights():
+    for name, (weights, _, peak, _) in ernie_large().items():
+        assert weights < peak <= 1.3 * weights + 250e6, name
 
 
 @pytest.mark.slow

@@ -82,6 +82,7 @@ def test_a_mistake_is_named_and_the_earlier_output_stays(classifier, tmp_path, o
         ("first.tsv", "id\tlabel\n1\t退款\n0\tlost card\n2\t24 hours\n"),
         ("last.csv", 'label;id\n"lost card";0\n退款;1\n24 hours;2\n'),
         ("quoted.csv", '"1","lost card"\n"2","退款"\n"3","24 hours"\n'),
+        ("sheet.csv", "Intents,,\n\nid,label,note\n0,lost card,\n1,退款,new\n2,24 hours,\n,,\n"),
         ("list.JSON", json.dumps(LABELS)),
         ("ids.json", '{"退款": 1, "lost card": 0, "24 hours": 2}'),
         ("config.json", '{"id2label": {"2": "24 hours", "0": "lost card", "1": "退款"}}'),
@@ -92,7 +93,15 @@ def test_labels_are_read_as_people_save_them(tmp_path, name, content):
     assert read_labels(tmp_path / name) == LABELS
 
 
-@pytest.mark.parametrize("labels", [["0 stars", "1 star", "2 stars"], ["class 0", "class 1"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["0 stars", "1 star", "2 stars"],
+        ["class 0", "class 1"],
+        ["other", "tier 1"],
+        ["other", "1 day", "2 weeks"],
+    ],
+)
 def test_a_number_that_is_part_of_a_label_stays(tmp_path, labels):
     (tmp_path / "labels.txt").write_text("\n".join(labels))
     assert read_labels(tmp_path / "labels.txt") == labels

@@ -1,18 +1,24 @@
 """Making parameters."""
 
+import math
+import mmap
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from sampan.core.device import Array
-from sampan.core.dtype import DTypeName, as_dtype
+from sampan.core.dtype import DTypeName, HostArray, as_dtype
 from sampan.core.errors import DTypeError, ShapeError, caller_location
 from sampan.core.mode import CannotCapture, changed, mode
 from sampan.core.tensor import Name, Parameter, Tensor
 from sampan.nn.initializer import Initializer, initialize
 from sampan.ops.arguments import DimsLike, as_ints
 from sampan.utils.unique_name import generate
+
+HEAP_SIZES = range(1 << 19, 1 << 25)  # Large ones that glibc may not map by themselves.
 
 
 @dataclass
@@ -66,12 +72,23 @@ def new_parameter(
     if min(sizes, default=0) < 0:
         raise ShapeError(f"{caller_location()}: a parameter of {list(sizes)} has a negative size.")
     name = attr.name or generate(f"{owner}.{'b' if is_bias else 'w'}")
-    zeros = Array.adopt(np.zeros(sizes, as_dtype(dtype).host))
+    zeros = Array.adopt(_zeros(sizes, as_dtype(dtype).host))
     parameter = Parameter(zeros, stop_gradient=not attr.trainable, name=name)
     parameter.optimize_attr = {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     initialize(parameter, attr.initializer, default_initializer, is_bias)
     return parameter
+
+
+def _zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> HostArray:
+    """A weight is freed when it is packed. In the C library's heap, it would stay resident."""
+    size = math.prod(shape) * dtype.itemsize
+    if size not in HEAP_SIZES:
+        return np.zeros(shape, dtype)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Large pages, as NumPy asks for, if there are any.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, pages)
 
 
 def create_parameter(

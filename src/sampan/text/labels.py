@@ -1,11 +1,14 @@
 """The names of a head's outputs, from a user's file."""
 
+import csv
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import dropwhile
 from numbers import Integral
+from operator import not_
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from sampan.tables.source import read_blocks
 
 _SEPARATOR = r"(?P<separator>\s*[\t,;:]\s*|\s+)"
 _NUMBER = r'"?(?P<number>\d+)"?'
+_BLANK = " \t\xa0,;"  # A spreadsheet ends its rows with the separators of empty cells.
 _NUMBERED = (
     re.compile(rf"{_NUMBER}{_SEPARATOR}(?P<label>.+)"),
     re.compile(rf"(?P<label>.+?){_SEPARATOR}{_NUMBER}"),
@@ -26,23 +30,23 @@ def read_labels(path: Path) -> list[str]:
     if path.suffix.lower() == ".json":
         with _blaming(path):
             return _in_order(json.loads(text))
-    lines = [stripped for line in re.split(r"[\r\n]", text) if (stripped := line.strip())]
+    lines = [stripped for line in re.split(r"[\r\n]", text) if (stripped := line.strip(_BLANK))]
     for pattern in _NUMBERED:
-        # Among numbered lines, a header is the one without a number.
-        matches = [pattern.fullmatch(line) for line in lines]
-        matches = matches[1:] if len(matches) > 2 and not matches[0] else matches
-        numbered = {int(x["number"]): x["label"].strip('"') for x in matches if x}
+        # Above numbered lines, those without a number are a title and a header.
+        matches = list(dropwhile(not_, map(pattern.fullmatch, lines)))
+        numbered = {int(x["number"]): _label(x) for x in matches if x}
         counts_on = sorted(numbered) in (list(range(x, x + len(matches))) for x in (0, 1))
-        if counts_on and not _are_names([x for x in matches if x]):
+        # A number may be part of a name, as in `class 0`, `class 1` or `other`, `1 day`.
+        are_names = all(x and x["separator"] == " " for x in matches)
+        if counts_on and not (are_names and len(set(numbered.values())) < len(lines)):
             return [numbered[number] for number in sorted(numbered)]
     return lines
 
 
-def _are_names(lines: list[re.Match[str]]) -> bool:
-    """Whether the numbers are part of the labels, as in `2 stars` and `class 0`."""
-    return all(x["separator"] == " " for x in lines) and len({x["label"] for x in lines}) < len(
-        lines
-    )
+def _label(line: re.Match[str]) -> str:
+    """In a table, the first cell apart from the number."""
+    delimiter = mark if (mark := line["separator"].strip()) in (",", ";") else "\t"
+    return next(csv.reader([line["label"]], delimiter=delimiter))[0]
 
 
 def _in_order(content: Any) -> list[str]:
