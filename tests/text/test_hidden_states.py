@@ -18,6 +18,7 @@ from tests.text.checkpoints import (
     torch_hidden_states,
     torch_model,
 )
+from tests.text.plans import assert_fused, computes_one_token_last
 
 MASKS = {
     "none": ["1111111", "1111111"],
@@ -109,9 +110,9 @@ def test_plans_are_fused_and_packed(tmp_path, pooling):
         )
     for plan in plans:
         names = plan.op_names()
-        assert names.count("attention") == names.count("packed_matmul+add+gelu") == 2
-        assert names.count("packed_matmul+add+add") == 4
+        assert_fused(plan, layers=2)
         assert any("nonzero" in name for name in names), "the real tokens are never picked out"
+    assert computes_one_token_last(plans[1]) == (pooling in ("cls", "pooler"))
 
 
 def test_inputs_may_have_any_integer_dtype_or_layout(encoder):
