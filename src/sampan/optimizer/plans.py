@@ -3,11 +3,12 @@
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from sampan.core.mode import changed, mode
+from sampan.core.mode import changed
 from sampan.core.op import SMALL_ELEMENTS
 from sampan.core.tensor import Tensor
 from sampan.nn.clip import Pairs
 from sampan.ops.row_gradient import RowGradient, has_rows
+from sampan.runtime.threads import limit
 
 if TYPE_CHECKING:
     from sampan.runtime.plan import Plan
@@ -52,7 +53,7 @@ class _Compiled:
         self._weights = {x.array.storage for x in parameters}
         self._dense: dict[Hashable, Plan] = {}
         # So small a model multiplies in NumPy's BLAS, whose threads a spinning worker would slow.
-        self._is_small = sum(x.size for x in parameters) <= SMALL_ELEMENTS
+        self._threads = 1 if sum(x.size for x in parameters) <= SMALL_ELEMENTS else None
 
     def __call__(self, pairs: Pairs) -> None:
         # With plain gradients, all that a captured function checks on each call is known to hold.
@@ -63,7 +64,7 @@ class _Compiled:
             if (x.is_upload or x.layout.is_dense) and x.storage not in self._weights
         ]
         if plan := self._dense.get(specs := tuple(plain)):
-            with changed("threads", 1 if self._is_small else mode.threads):
+            with limit(self._threads):
                 plan(arrays)
             return
         grads = [(x.ids, x.values) if has_rows(x) else x for _, x in pairs]
