@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -56,8 +56,7 @@ class Request:
 
 
 class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.request, self.feeds = Request(), False
+    request: Request | None = None  # Until it feeds.
 
 
 class Requests:
@@ -69,12 +68,17 @@ class Requests:
         self._latest = Request()
 
     def own(self) -> Request:
-        self._threads.feeds = True
-        self._latest = request = self._threads.request
+        if (request := self._threads.request) is None:
+            request = self._threads.request = Request()
+        self._latest = request
         return request
 
     def current(self) -> Request:
-        return self._threads.request if self._threads.feeds else self._latest
+        return self._threads.request or self._latest
+
+
+def _refuse_output(name: str) -> Request:
+    raise DataError(f"{name} is an output. Feed those of get_input_handle.")
 
 
 class Tensor:
@@ -84,25 +88,19 @@ class Tensor:
         self._name, self._variable, self._requests = name, variable, requests
         self._device = requests.device
         self._offsets, self._is_input = offsets_key(name), is_input
+        self._own_request = requests.own if is_input else partial(_refuse_output, name)
 
     def _held(self, key: str) -> tensor.Tensor | None:
         request = self._requests.current()
         return (request.inputs if self._is_input else request.outputs).get(key)
 
-    def _emptied(self, key: str) -> Request:
-        """This thread's request less that input, so that a refused value leaves no older one."""
-        if not self._is_input:
-            raise DataError(f"{self._name} is an output. Feed those of get_input_handle.")
-        request = self._requests.own()
-        request.inputs.pop(key, None)
-        return request
-
     def reshape(self, shape: Sequence[int]) -> None:
         """As in Paddle, the data that is copied in brings its own shape."""
 
     def copy_from_cpu(self, data: HostArray) -> None:
-        request = self._emptied(self._name)
+        request = self._own_request()
         if not isinstance(data, np.ndarray):
+            request.inputs.pop(self._name, None)  # A refused value leaves no older one.
             raise DTypeError(
                 f"the input {self._name} takes a NumPy array, not a {type(data).__name__}. "
                 "Convert it with numpy.array."
@@ -113,6 +111,7 @@ class Tensor:
             request.inputs[self._name], memory = reused
             memory[...] = data
             return
+        request.inputs.pop(self._name, None)
         try:
             array = Array.adopt(np.array(data, order="C"), self._device)
             x = request.inputs[self._name] = tensor.Tensor(array)
@@ -125,7 +124,8 @@ class Tensor:
             request.storages.add(x.array.storage)
 
     def share_external_data(self, data: tensor.Tensor) -> None:
-        request = self._emptied(self._name)
+        request = self._own_request()
+        request.inputs.pop(self._name, None)
         if not isinstance(data, tensor.Tensor):
             raise DTypeError(
                 f"the input {self._name} shares a Tensor's memory, not a {type(data).__name__}'s. "
@@ -134,13 +134,14 @@ class Tensor:
         request.inputs[self._name] = data
 
     def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
-        request = self._emptied(self._offsets)
+        request = self._own_request()
         if len(lod) == 1 and type(level := lod[0]) is list and len(level) <= FEW_OFFSETS:
             try:
                 request.inputs[self._offsets] = _few_offsets(self._name, self._device, *level)
                 return
             except TypeError:
                 pass  # They are not numbers, as the error below will say.
+        request.inputs.pop(self._offsets, None)
         if len(lod):
             request.inputs[self._offsets] = offsets_tensor(self._name, lod, self._device)
 

@@ -1,5 +1,6 @@
 """A run of kernels with no Python between them."""
 
+import struct
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -86,7 +87,7 @@ class Segment:
             [formulas.setdefault(dim, len(formulas)) for dim in node.shape]
             for node in self.graph.outputs
         ]
-        self._evaluate = evaluator(formulas)
+        self._evaluate, self._pack = evaluator(formulas), struct.Struct(f"{len(formulas)}q").pack
         self._bound = lru_cache(REMEMBERED_SIZES)(self._bind)
 
     def __call__(self, inputs: Sequence[Array], sizes: Values) -> list[Array]:
@@ -125,15 +126,17 @@ class Segment:
         self, symbols: tuple[Symbol, ...], sizes: tuple[int, ...]
     ) -> tuple[bytes, int, list[Spec]]:
         values = self._evaluate(dict(zip(symbols, sizes, strict=True)))
-        rows = [values]
+        numbers = most = np.frombuffer(self._pack(*values), np.int64)
         if self.device.buckets_sizes:  # Slots then lie in the same places for a whole bucket.
-            rows.append(self._evaluate(dict(zip(symbols, map(bucket, sizes), strict=True))))
-        numbers = np.array(rows, np.int64)
-        largest = np.maximum.reduceat(numbers.max(0)[self._tenants], self._first_tenants)
+            rounded = self._evaluate(dict(zip(symbols, map(bucket, sizes), strict=True)))
+            numbers = np.array([values, rounded], np.int64)
+            most = numbers.max(0)
+        largest = np.maximum.reduceat(most[self._tenants], self._first_tenants)
         starts = np.zeros(len(largest) + 2, np.int64)  # The last is for words with no slot.
         np.add.accumulate(largest + (ALIGNMENT - 1) & -ALIGNMENT, out=starts[1:-1])
         specs = [
             Spec(tuple(map(values.__getitem__, shape)), node.spec.dtype)
             for node, shape in zip(self.graph.outputs, self._shapes, strict=True)
         ]
-        return (numbers[:, self._formula] + starts[self._slot]).tobytes(), starts.item(-2), specs
+        words = numbers.take(self._formula, -1) + starts[self._slot]
+        return words.tobytes(), starts.item(-2), specs
