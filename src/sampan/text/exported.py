@@ -81,7 +81,12 @@ class Exported(Model):
         pooled = [results[x.places[0]] for x in outputs if not x.is_by_token]
         rows = rows or (None if _ignores_padding(inputs, nodes, pooled) else 1)
         self.limits = Limits(words, positions, sizes.get(Role.SEGMENTS, (0,))[0], length, rows)
+        self._choose_head(self._choose_vectors(outputs, width, config), config, task)
 
+    def _choose_vectors(
+        self, outputs: list[Output], width: int, config: EncoderConfig | None
+    ) -> list[Output]:
+        """Find the hidden states and the pooled vector. Returns the outputs that may be scores."""
         self._hidden = next((x for x in outputs[::-1] if x.is_by_token and x.size == width), None)
         # A vector may be narrowed for search, and a head may have as many labels as the width.
         has_head = bool(config and declared_tasks(config))
@@ -90,8 +95,7 @@ class Exported(Model):
         self._pooled = next((x for x in vectors if x.size == width), narrowed)
         self.width, self.pooled_width = (x and x.size for x in (self._hidden, self._pooled))
         is_as_wide = len((config and config.id2label) or ()) == width
-        scores = [x for x in outputs if x.size != width or x.activation or is_as_wide]
-        self._choose_head(scores, config, task)
+        return [x for x in outputs if x.size != width or x.activation or is_as_wide]
 
     def _capture(self, capture: Capture, inputs: list[Node]) -> list[Node]:
         try:
