@@ -1,4 +1,6 @@
+import cProfile
 import multiprocessing
+import pstats
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -200,3 +202,16 @@ def test_bad_arrays_are_named_at_the_callers_line(encoder, arguments, error, mes
 def test_an_option_that_cannot_work_is_refused(tiny, option, error):
     with pytest.raises(error, match=next(iter(option))):
         Encoder.from_pretrained(tiny, **option)
+
+
+def test_a_deeper_model_runs_no_more_python(tmp_path):
+    def python_calls(layers):
+        save_model(folder := tmp_path / str(layers), num_hidden_layers=layers)
+        encoder, arrays = Encoder.from_pretrained(folder), inputs(MASKS["right"])
+        for _ in range(2):
+            encoder.hidden_states(*arrays)
+        with cProfile.Profile() as profile:
+            encoder.hidden_states(*arrays)
+        return pstats.Stats(profile).total_calls
+
+    assert python_calls(8) < python_calls(1) + 20

@@ -33,7 +33,9 @@ class Model(nn.Layer):
 
     @property
     def first_weight(self) -> Tensor:
-        return next(iter(self.named_parameters()))[1]
+        """Every call asks for it, so it does not list the others."""
+        layers = self.named_sublayers(include_self=True)
+        return next(x for _, layer in layers for x in layer._parameters.values() if x is not None)
 
     def hidden_states(self, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
         """[batch, length, width], with zeros in the padded rows."""
