@@ -1,10 +1,14 @@
-"""Loads whose lanes are only partly valid."""
+"""Loads and stores whose lanes are only partly valid."""
 
 import numpy as np
 import pytest
 
 import sampan as paddle
+from sampan.core.device import current_device
+from sampan.graph.ir import Graph, Input, Node, apply
+from sampan.ops.elementwise import Cast
 from sampan.ops.slicing import Unslice
+from sampan.runtime.plan import Plan
 
 
 def test_16_bit_rows_of_every_length(isa):
@@ -27,3 +31,25 @@ def test_half_a_vector_that_is_all_invalid_is_not_loaded(isa, dtype):
     x = np.arange(1, 16, dtype=dtype).reshape(3, 5)
     got = paddle.jit.to_static(side_by_side)(paddle.to_tensor(x))
     np.testing.assert_array_equal(got.numpy(), np.hstack([x, 2 * x, 3 * x]))
+
+
+@pytest.mark.parametrize("width", [17, 33])
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [
+        ("float32", "bfloat16"),
+        ("float32", "float16"),
+        ("int64", "int32"),
+        ("int32", "int16"),
+        ("int32", "int8"),
+    ],
+)
+def test_a_last_lane_that_is_narrowed_leaves_its_neighbours(isa, wide, narrow, width):
+    values = np.arange(3 * width).reshape(3, width)
+    whole = paddle.full([3, width + 4], -3, narrow)
+    arrays = whole[:, :width].array, paddle.to_tensor(values, wide).array
+    target, source = (Node(Input(x.layout.strides), (), x.spec) for x in arrays)
+    graph = Graph([target, source], [], {target: apply(Cast(whole.dtype), source)})
+    Plan(graph, current_device())(arrays)
+    want = np.pad(values, [(0, 0), (0, 4)], constant_values=-3)
+    np.testing.assert_array_equal(whole.numpy().astype(int), want)

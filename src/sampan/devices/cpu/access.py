@@ -96,7 +96,9 @@ class VectorMemory(VectorArithmetic):
         elif self._lacks_masks(dtype):
             self._store_last_halves(address, self.spread(value))
         elif self.mask is not None:
-            self._masked("store", address, dtype, self.mask, self.spread(value))
+            may_narrow = self.register_bytes == 64 and dtype.bytes < 8
+            mask = self._opaque(self.mask) if may_narrow else self.mask
+            self._masked("store", address, dtype, mask, self.spread(value))
         elif streams is None:
             self.builder.store(self.spread(value), address, align=dtype.bytes)
         else:
@@ -188,6 +190,7 @@ class VectorMemory(VectorArithmetic):
 
         LLVM 22 splits a masked load that is wider than a register. If only then does one half's
         mask turn out to be all false, its x86 back end loads that half with no mask at all.
+        And if a store of AVX-512's that narrows is known to have one lane, it stores that wide.
         """
         builder, bits = self.builder, ir.IntType(self.width)
         number = builder.zext(builder.bitcast(mask, bits), WORD)
