@@ -1,6 +1,6 @@
 """What `Encoder` asks of a model, whether it comes from a checkpoint or from an export."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +35,8 @@ class Model(nn.Layer):
     def first_weight(self) -> Tensor:
         """Every call asks for it, so it does not list the others."""
         layers = self.named_sublayers(include_self=True)
-        return next(x for _, layer in layers for x in layer._parameters.values() if x is not None)
+        held: Iterator[Tensor | None] = (x for _, y in layers for x in y._parameters.values())
+        return next(x for x in held if x is not None)
 
     def hidden_states(self, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
         """[batch, length, width], with zeros in the padded rows."""
