@@ -28,6 +28,7 @@ PRODUCTS_IN_TASK = 1 << 17
 STAGED_ROWS = 8  # A tile's rows, rounded up to a vector.
 # At a stride of 1 KiB, a block's 384 lines take most of the 512 that they can reach in such an L2.
 CROWDING_STRIDE = 256
+FLOATS_IN_LINE = 16
 
 # An element of the left operand, by its tile's number and first row, its row there, and its depth.
 Left = Callable[[Value, Index, int, Value], Value]
@@ -96,13 +97,16 @@ def _sweep(
     """Add the block times one panel into `sums`, while the `coming` panel is fetched evenly."""
     isa = cpu_emitter().isa
     pace = ceil_divide(isa.panel_width, greatest(ceil_divide(block.height, isa.tile_rows), 1))
+    parts = max(isa.panel_width // FLOATS_IN_LINE, 1)  # So that even one tile skips no line.
     for tile, first, rows in row_tiles(block.height):
 
         def keep(i: int, j: Value, total: Value) -> None:
             sums[first + i, column + j] = total
 
         def prefetch(k: Value) -> None:
-            panels.prefetch((*block.batch, *coming, 0), (tile * block.depth + k) * pace)
+            done = (tile * block.depth + k) * pace
+            for part in range(parts):
+                panels.prefetch((*block.batch, *coming, 0), done + pace * part // parts)
 
         Tile(
             isa.tile_vectors,
