@@ -1,6 +1,5 @@
 """A run of kernels with no Python between them."""
 
-import struct
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -87,7 +86,7 @@ class Segment:
             [formulas.setdefault(dim, len(formulas)) for dim in node.shape]
             for node in self.graph.outputs
         ]
-        self._evaluate, self._pack = evaluator(formulas), struct.Struct(f"{len(formulas)}q").pack
+        self._evaluate = evaluator(formulas)
         self._bound = lru_cache(REMEMBERED_SIZES)(self._bind)
 
     def __call__(self, inputs: Sequence[Array], sizes: Values) -> list[Array]:
@@ -126,7 +125,7 @@ class Segment:
         self, symbols: tuple[Symbol, ...], sizes: tuple[int, ...]
     ) -> tuple[bytes, int, list[Spec]]:
         values = self._evaluate(dict(zip(symbols, sizes, strict=True)))
-        numbers = most = np.frombuffer(self._pack(*values), np.int64)
+        numbers = most = np.array(values, np.int64)
         if self.device.buckets_sizes:  # Slots then lie in the same places for a whole bucket.
             rounded = self._evaluate(dict(zip(symbols, map(bucket, sizes), strict=True)))
             numbers = np.array([values, rounded], np.int64)

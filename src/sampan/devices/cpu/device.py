@@ -61,7 +61,7 @@ class CpuDevice(Device):
         self.read(array)[...] = values
 
     def table(self, arrays: Sequence[Array]) -> HostTable:
-        buffers = [x.storage.buffer if (held := x.storage.held) is None else held for x in arrays]
+        buffers = [array.storage.buffer for array in arrays]
         starts = map(operator.add, addresses(buffers), [array.byte_offset for array in arrays])
         return HostTable(struct.pack(f"{len(buffers)}P", *starts), buffers)
 

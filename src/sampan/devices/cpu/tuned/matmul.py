@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sampan.core.dtype import float32, int64
 from sampan.devices.cpu.emitter import cpu_emitter
+from sampan.devices.cpu.memory import CACHE_LINE
 from sampan.devices.cpu.tuned import tuned
 from sampan.devices.cpu.tuned.tile import Tile, row_tiles, share
 from sampan.kernels.buffers import Buffer, Sink
@@ -28,7 +29,6 @@ PRODUCTS_IN_TASK = 1 << 17
 STAGED_ROWS = 8  # A tile's rows, rounded up to a vector.
 # At a stride of 1 KiB, a block's 384 lines take most of the 512 that they can reach in such an L2.
 CROWDING_STRIDE = 256
-FLOATS_IN_LINE = 16
 
 # An element of the left operand, by its tile's number and first row, its row there, and its depth.
 Left = Callable[[Value, Index, int, Value], Value]
@@ -97,7 +97,7 @@ def _sweep(
     """Add the block times one panel into `sums`, while the `coming` panel is fetched evenly."""
     isa = cpu_emitter().isa
     pace = ceil_divide(isa.panel_width, greatest(ceil_divide(block.height, isa.tile_rows), 1))
-    parts = max(isa.panel_width // FLOATS_IN_LINE, 1)  # So that even one tile skips no line.
+    parts = max(isa.panel_width * float32.bytes // CACHE_LINE, 1)  # Even one tile skips no line.
     for tile, first, rows in row_tiles(block.height):
 
         def keep(i: int, j: Value, total: Value) -> None:
