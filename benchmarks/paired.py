@@ -30,6 +30,19 @@ def take_turns(
     return seconds
 
 
+def against_fastest(
+    ours: Mapping[str, Run], peers: Mapping[str, Run], rounds: int = 21, seconds: float = 15
+) -> tuple[dict[str, list[float]], str]:
+    """All peers take three turns. The fastest, and any within a quarter of it, go on against ours:
+    for as many rounds as take about `seconds`, but at least seven. Also gives the fastest."""
+    found = take_turns(peers, 3)
+    best = {name: min(times) for name, times in found.items()}
+    close = {name: peers[name] for name in peers if best[name] < 1.25 * min(best.values())}
+    fitting = int(seconds / (sum(best[name] for name in close) + min(best.values())))
+    found |= take_turns({**ours, **close}, max(min(fitting, rounds), 7))
+    return found, min(close, key=lambda name: statistics.median(found[name]))
+
+
 def speedup(ours: Sequence[float], baseline: Sequence[float]) -> str:
     """Baseline time over ours, pair by pair: above 1 means that we are faster."""
     ratios = [theirs / mine for mine, theirs in zip(ours, baseline, strict=True)]

@@ -13,8 +13,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sampan.core.dtype import DType, DTypeName, HostArray, as_dtype
-from sampan.core.errors import DeviceError, caller_location
+from sampan.core.errors import DeviceError, UnsupportedError, caller_location
 from sampan.core.mode import mode
+from sampan.core.precision import Precision
 from sampan.core.size import Shape, example
 from sampan.core.spec import Layout, Spec
 
@@ -44,6 +45,8 @@ class Device(ABC):
     is_host = False  # Whether `read` and `upload` are free, so that NumPy may do small ops.
     has_groups = False  # Whether a kernel's lanes are threads, of which thousands run at once.
     has_library = False  # For matmul.
+    multiplies_pairs = False  # Whether it has an instruction for bfloat16 dot products.
+    pads_rows = False  # Whether rows that are a power of two apart crowd its caches.
     buckets_sizes = False  # Whether a program also wants its words with sizes rounded up.
     most_operands: int | None = None  # Of one kernel.
 
@@ -62,6 +65,10 @@ class Device(ABC):
     @abstractmethod
     def allocate(self, size: int) -> Buffer:
         """`size` bytes of any content, aligned for the widest load."""
+
+    def allocate_lasting(self, size: int) -> Buffer:
+        """`allocate`, for memory that will be read through many times."""
+        return self.allocate(size)
 
     @abstractmethod
     def upload(self, values: HostArray) -> Buffer:
@@ -142,6 +149,14 @@ def require_on(device: Device, arrays: Iterable[Array]) -> None:
             )
 
 
+def require_precision(precision: Precision, device: Device) -> None:
+    if precision is not Precision.FLOAT32 and not device.is_host:
+        raise UnsupportedError(
+            f"precision {precision.value!r} is for the CPU, not for {device.name}. Leave it out, "
+            "or use the device 'cpu'."
+        )
+
+
 class Storage:
     """A buffer that views share, with a count of the edits made to it in place."""
 
@@ -179,6 +194,11 @@ class Array:
     def empty(cls, spec: Spec, device: Device) -> Array:
         size, layout = _room(spec)
         return cls(Storage(device, device.allocate(size), size), spec.dtype, layout)
+
+    @classmethod
+    def lasting(cls, spec: Spec, device: Device) -> Array:
+        size, layout = _room(spec)
+        return cls(Storage(device, device.allocate_lasting(size), size), spec.dtype, layout)
 
     @classmethod
     def adopt(cls, values: HostArray, device: Device | None = None) -> Array:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any, overload
 
+from sampan.core.precision import Precision
+
 if TYPE_CHECKING:
     from sampan.core.device import Device
     from sampan.core.op import Op
@@ -25,6 +27,7 @@ class Mode(threading.local):
     device: Device | None = None  # Where new tensors go, if not to the process's default.
     # Mixed precision: gives an op's inputs in the dtypes that it is to run in. It must hash.
     casts: Callable[[Op, Sequence[Tensor]], Sequence[Tensor]] | None = None
+    precision = Precision.FLOAT32  # Of the products in what is captured.
     timings: list[tuple[str, float]] | None = None  # If set, each step adds its name and seconds.
 
     def __init__(self) -> None:

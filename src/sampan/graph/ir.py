@@ -10,6 +10,7 @@ from functools import cached_property
 
 from sampan.core.formulas import Solver, solver
 from sampan.core.op import Op
+from sampan.core.precision import Precision
 from sampan.core.size import Shape, Size, Symbol, settle
 from sampan.core.spec import Spec
 
@@ -65,6 +66,7 @@ class Graph:
     updates: Mapping[Node, Node] = field(default_factory=dict)
     frozen: frozenset[Node] = frozenset()  # Inputs that are weights and are not being trained.
     zeroes_padding: bool = False  # Whether an encoder's padded rows may be read as zeros.
+    precision: Precision = Precision.FLOAT32
 
     @property
     def results(self) -> list[Node]:

@@ -30,7 +30,7 @@ def assign_slots(
         for owner in inside:
             if owner in slot_of:
                 continue
-            size = _typical(owner.spec.bytes)
+            size = _typical(schedule.places[owner].bytes)
             if not free:
                 free.append(len(slots))
                 slots.append([])

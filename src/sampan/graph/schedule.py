@@ -2,21 +2,13 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from sampan.core.op import Form, View
-from sampan.core.spec import Layout
 from sampan.graph.fusion import Group, fuse
-from sampan.graph.ir import Graph, Input, Node, apply
+from sampan.graph.ir import Graph, Node, apply
+from sampan.graph.strides import Place, find_places, worth_padding
 from sampan.ops.elementwise import Cast
 from sampan.ops.views import Reshape
-
-
-class Place(NamedTuple):
-    """Where a value lies within the memory of `owner`."""
-
-    owner: Node
-    layout: Layout
 
 
 @dataclass
@@ -26,10 +18,10 @@ class Schedule:
     places: dict[Node, Place]
 
 
-def schedule(graph: Graph, most_operands: int | None = None) -> Schedule:
+def schedule(graph: Graph, most_operands: int | None = None, pads_rows: bool = False) -> Schedule:
     """State is written last, after every check, and in place wherever that is safe."""
     graph = _with_own_results(_with_copies_for_reshapes(graph))
-    places = _places(graph)
+    places = find_places(graph, worth_padding(graph) if pads_rows else ())
     groups = fuse(graph, most_operands)
     last = _final_writers(graph, groups, places)
     state_of = {value: state for state, value in graph.updates.items()}
@@ -64,24 +56,8 @@ def _copy(node: Node) -> Node:
     return apply(Cast(node.spec.dtype), node, location=node.location)
 
 
-def _places(graph: Graph) -> dict[Node, Place]:
-    """Every value's place, but for reshapes that no strides can express: those own theirs."""
-    places: dict[Node, Place] = {}
-    for node in graph.inputs:
-        strides = node.op.strides if isinstance(node.op, Input) else None
-        layout = Layout.dense(node.shape) if strides is None else Layout(node.shape, strides)
-        places[node] = Place(node, layout)
-    for node in graph.nodes:
-        places[node] = Place(node, Layout.dense(node.shape))
-        if isinstance(node.op, View):
-            owner, source = places[node.inputs[0]]
-            if (view := node.op.layout(source)) is not None:
-                places[node] = Place(owner, view)
-    return places
-
-
 def _with_copies_for_reshapes(graph: Graph) -> Graph:
-    places = _places(graph)
+    places = find_places(graph)
     impossible = (n for n in graph.nodes if isinstance(n.op, View) and places[n].owner is n)
     return graph.replaced({node: apply(node.op, _copy(node.inputs[0])) for node in impossible})
 

@@ -8,7 +8,7 @@ from itertools import chain
 from sampan.core.device import current_device
 from sampan.core.errors import caller_location
 from sampan.core.formulas import Evaluator, evaluator
-from sampan.core.mode import CannotCapture, Edits, changed
+from sampan.core.mode import CannotCapture, Edits, changed, mode
 from sampan.core.size import Size, depends_on_data, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor, arrays_of
@@ -105,7 +105,8 @@ class Trace:
             trained.update(ancestors([*backward.grads, *backward.measures]))
         frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
         outputs += capture.checks
-        self.graph = Graph(inputs, outputs, capture.updates, frozen, capture.zeroes_padding)
+        choices = capture.zeroes_padding, mode.precision
+        self.graph = Graph(inputs, outputs, capture.updates, frozen, *choices)
         state = {node: array for array, node in capture.state.items()}
         # With no arguments to follow, it runs where its state is.
         device = self.state[0].storage.device if self.state and not arguments else current_device()

@@ -40,7 +40,8 @@ class Traces:
         """A trace for these arguments, or None if they run eagerly. Raises `CannotCapture`."""
         specs = [x.spec for x in arrays_of(tensors)]
         stops = tuple([x._stop_gradient for x in tensors])
-        call = (structure, stops, mode.records_gradients, mode.casts, current_device())
+        settings = mode.records_gradients, mode.casts, mode.precision
+        call = (structure, stops, settings, current_device())
         if trace := self._serving(call, specs):
             return trace
         with _capturing:

@@ -39,6 +39,7 @@ class Sink:
     dtype: DType
     shape: Position
     write: Callable[[Position, Value], None]
+    prefetch: Callable[[Position], None]  # What writing there will touch.
 
     def __setitem__(self, key: Key, value: Value) -> None:
         self.write(_position(key), value)
@@ -74,6 +75,12 @@ class Buffer:
         row = as_value(self.shape[inner_axis(self.shape)] * self.dtype.bytes)
         whole_lines = (row & LINE_BYTES - 1 == 0) | (row == size)
         return replace(self, streams=whole_lines & (as_value(touched) >= most))
+
+    def moved(self, *corner: Index) -> Buffer:
+        """The last two axes, from this position on. Their sizes are then only upper bounds."""
+        offset = self.offset(corner) * self.dtype.bytes
+        memory = current.get().beyond(self.memory, offset.handle)
+        return Buffer(memory, self.dtype, self.shape[-2:], self.strides[-2:])
 
     @property
     def span(self) -> Index:

@@ -20,7 +20,7 @@ from sampan.ops import (
     rounding,
     trigonometry,
 )
-from sampan.ops.activations import GELU_CUBIC, GELU_LINEAR, SQRT_HALF
+from sampan.ops.activations import GELU_CUBIC, GELU_LINEAR
 
 for _declaration, _function in {
     arithmetic.Add: Value.__add__,
@@ -133,7 +133,7 @@ def relu(op: activations.Relu, x: Value) -> Value:
 def gelu(op: activations.Gelu, x: Value) -> Value:
     if op.approximate:
         return x * functions.sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
-    tail = 0.5 * functions.erfc_of_size(x * SQRT_HALF)
+    tail = functions.normal_tail(x)
     return x * select(x < 0, tail, 1 - tail)
 
 

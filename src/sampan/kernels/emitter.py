@@ -50,6 +50,10 @@ class Emitter(ABC):
     @abstractmethod
     def memory(self, array: Handle, byte_offset: Handle) -> Handle: ...
 
+    def beyond(self, memory: Handle, byte_offset: Handle) -> Handle:
+        """Memory that starts further on. Only the CPU's tuned kernels ask for it."""
+        raise NotImplementedError
+
     @abstractmethod
     def unchanging(self, memory: Handle) -> None:
         """A promise that nothing is loaded from here after it is overwritten."""

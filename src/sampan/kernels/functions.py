@@ -32,6 +32,13 @@ LOG_ERFC = (
     *(-1.12837997, -0.636604784, -0.102864168, 0.0193859371, -0.000165527402),
     *(-0.00142181817, 0.0005393966, -0.000105214383, 1.10699442e-05, -4.94840292e-07),
 )
+# 2^r for |r| <= 1/2; relative error 9e-8.
+EXP2 = (1, 0.693146978, 0.24022242, 0.0555073375, 0.00967151667, 0.00132647387)
+# log2 of the normal distribution's tail beyond x, for 0 <= x <= 7; error 1e-8 in x times the tail.
+LOG_TAIL = (
+    *(-1, -1.15110841, -0.459177997, -0.0525913149, 0.00720366835),
+    *(-0.000245650995, -0.000140771951, 2.97557338e-05, -2.0272079e-06),
+)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -74,6 +81,21 @@ def decay(x: Value) -> Value:
     return select(x < -87, 0, mantissa * _two_to(n))
 
 
+def binary_decay(x: Value) -> Value:
+    """2^x for a float32 x <= 0, in two thirds of `decay`'s steps. It is 0 from -126.5 down."""
+    x = at_least(x, -127)
+    shifted = x + (ROUNDER + 127)  # Its low bits are the exponent's, with their bias.
+    power = (shifted.bits_as(int32) << 23).bits_as(float32)
+    return polynomial(x - (shifted - (ROUNDER + 127)), EXP2) * power
+
+
+def normal_tail(x: Value) -> Value:
+    """The chance that a standard normal number is above |x|, with a small absolute error."""
+    if x.dtype is not float32:
+        return 0.5 * call("erfc", abs(x) * math.sqrt(0.5))
+    return binary_decay(polynomial(abs(x), LOG_TAIL))
+
+
 def expm1(x: Value) -> Value:
     """exp(x) - 1. Near 0 that is exp's polynomial without its first term."""
     if x.dtype is not float32:
@@ -113,17 +135,10 @@ def tanh(x: Value) -> Value:
     return select(abs(x) < 0.625, near, select(x < 0, -far, far))
 
 
-def erfc_of_size(x: Value) -> Value:
-    """erfc(|x|), with a small absolute error."""
-    if x.dtype is not float32:
-        return call("erfc", abs(x))
-    return decay(abs(x) * polynomial(abs(x), LOG_ERFC))
-
-
 def erf(x: Value) -> Value:
     if x.dtype is not float32:
         return call("erf", x)
-    far = 1 - erfc_of_size(x)
+    far = 1 - decay(abs(x) * polynomial(abs(x), LOG_ERFC))
     return select(abs(x) < 1, x * polynomial(x * x, ERF), select(x < 0, -far, far))
 
 

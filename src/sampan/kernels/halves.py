@@ -58,5 +58,14 @@ def narrow(x: Value, dtype: DType) -> Value:
     return (magnitude | bits >> 16 & 0x8000).to(uint16)
 
 
+def paired(low: Value, high: Value) -> Value:
+    """Two numbers as bfloat16, in one uint32."""
+    return narrow(low, bfloat16).to(uint32) | narrow(high, bfloat16).to(uint32) << 16
+
+
+def split(pair: Value) -> tuple[Value, Value]:
+    return (pair << 16).bits_as(float32), (pair & 0xFFFF0000).bits_as(float32)
+
+
 def _round_off(bits: Value, places: int) -> Value:
     return (bits + (1 << places - 1) - 1 + (bits >> places & 1)) >> places

@@ -6,7 +6,7 @@ A loop's body may be traced more than once, so it should have no effects in Pyth
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
@@ -106,6 +106,11 @@ def serial(start: Index, stop: Index, step: Index = 1) -> Iterator[Value]:
         index = counter.value
         yield index
         counter.value = index + step
+
+
+def each(count: Index) -> Iterable[Index]:
+    """`range`, which leaves the index known while tracing if there is only one."""
+    return [0] if is_one(count) else serial(0, count)
 
 
 def inner_axis(shape: Sequence[Index]) -> int:

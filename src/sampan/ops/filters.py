@@ -14,7 +14,7 @@ from sampan.core.size import Dim, Shape, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.ops.elementwise import cast, require_same_dtype, widen
-from sampan.ops.products import unpack
+from sampan.ops.panels import side_by_side
 from sampan.ops.samples import Draw, Sample
 from sampan.ops.views import Reshape
 from sampan.ops.windows import EXAMPLES, Overlap, Patches, Sliding, Window
@@ -119,7 +119,7 @@ class PackedConvolve(Filtering):
         return self.result(x, panels, groups * inputs, groups * self.outputs)
 
     def reference(self, x: HostArray, panels: HostArray) -> HostArray:
-        return self.multiply(x, unpack(panels)[..., : int(self.outputs)])
+        return self.multiply(x, side_by_side(panels)[..., : int(self.outputs)])
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -1,14 +1,12 @@
-"""Matrix products, and the panels that a right operand is packed into."""
+"""Matrix products."""
 
 from collections.abc import Iterator
-
-import numpy as np
 
 from sampan.core.dtype import FLOATS, HostArray
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
-from sampan.core.size import Dim, Shape, product
+from sampan.core.size import product
 from sampan.core.spec import Spec, broadcast
 from sampan.core.tensor import Name, Tensor
 from sampan.ops.elementwise import promoted, require_same_dtype
@@ -67,59 +65,6 @@ class BareMatmul(Matmul):
 
     form = Form.ALONE
     is_final = True
-
-
-@op
-class Pack(Op):
-    """[..., depth, columns] as [..., panels, depth, width], filled up with zeros."""
-
-    panels: Dim
-    width: int
-    form = Form.PROLOGUE
-    sizes = ("panels",)
-    is_final = True
-    dtypes = FLOATS
-
-    def infer(self, y: Spec) -> Spec:
-        return Spec((*y.shape[:-2], self.panels, y.shape[-2], self.width), y.dtype)
-
-    def reference(self, y: HostArray) -> HostArray:
-        spare = int(self.panels) * self.width - y.shape[-1]
-        padded = np.pad(y, [*[(0, 0)] * (y.ndim - 1), (0, spare)])
-        return padded.reshape(*y.shape[:-1], self.panels, self.width).swapaxes(-2, -3)
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls(2, 16), draw(5, 17)
-        yield cls(1, 64), draw(2, 70, 9)
-
-
-@op
-class PackedMatmul(Product):
-    """Matmul by panels of `width`. The result has `shape`, which may split its rows into axes."""
-
-    shape: Shape
-    width: int
-    sizes = ("shape",)
-    is_final = True
-
-    def infer(self, x: Spec, panels: Spec) -> Spec:
-        *batch, _, depth, _ = panels.shape
-        result = Matmul().infer(x, Spec((*batch, depth, self.shape[-1]), panels.dtype))
-        return Reshape(self.shape).infer(result)
-
-    def reference(self, x: HostArray, panels: HostArray) -> HostArray:
-        return (x @ unpack(panels)[..., : int(self.shape[-1])]).reshape(self.shape)
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls((2, 4, 17), 16), draw(8, 5), draw(2, 5, 16)
-        yield cls((2, 13, 70), 64), draw(2, 13, 5), draw(2, 2, 5, 64)
-
-
-def unpack(panels: HostArray) -> HostArray:
-    *batch, count, depth, width = panels.shape
-    return panels.swapaxes(-2, -3).reshape(*batch, depth, count * width)
 
 
 def _integer_product(x: Tensor, y: Tensor) -> Tensor:

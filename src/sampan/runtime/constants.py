@@ -6,7 +6,7 @@ from sampan.core.device import Array, Device
 from sampan.core.op import Form
 from sampan.core.size import Dim
 from sampan.graph.ir import Graph, Node, ancestors
-from sampan.ops.products import Pack
+from sampan.ops.panels import Panels
 
 # A constant is a second copy of its weights. Large ones are kept only if they are panels, which
 # would otherwise take as much of the arena.
@@ -48,7 +48,7 @@ def constant_nodes(graph: Graph) -> list[Node]:
                 weighted.add(node)
                 if node.op.form is not Form.VIEW or not worked.isdisjoint(node.inputs):
                     worked.add(node)
-    held = {x for x in worked if isinstance(x.op, Pack) or int(x.spec.bytes) <= LARGEST_BYTES}
+    held = {x for x in worked if isinstance(x.op, Panels) or int(x.spec.bytes) <= LARGEST_BYTES}
     readers = ancestors(graph.results, held)
     read = {x for node in readers for x in node.inputs} | set(graph.results)
     return [node for node in graph.nodes if node in held and node in read]

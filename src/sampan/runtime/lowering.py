@@ -8,7 +8,7 @@ from sampan.core.size import Dim, Shape, identical, product
 from sampan.core.spec import Layout
 from sampan.graph.fusion import Group
 from sampan.graph.ir import Node
-from sampan.graph.schedule import Place
+from sampan.graph.strides import Place
 from sampan.kernels.signature import Kernel, Member, Operand, Sizes
 from sampan.ops.creation import Extent, Full
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from sampan.core.device import ACCELERATORS, Array, Device, require_on
+from sampan.core.device import ACCELERATORS, Array, Device, require_on, require_precision
 from sampan.core.errors import DeviceError, caller_location
 from sampan.core.mode import changed
 from sampan.core.op import Form
@@ -29,6 +29,7 @@ class Plan:
     ) -> None:
         """`state` has the arrays of the graph's last inputs. If `generic`, no size is fixed."""
         _require_on(device, (state or {}).values())
+        require_precision(graph.precision, device)
         graph = apply_rewrites(optimise(graph), rewrites_for(device))
         self.graph, folded = fold_weights(graph, state or {}, device)
         self.weights = [x for x in folded.values() if isinstance(x, PackedWeight)]

@@ -49,7 +49,7 @@ class Segment:
     def __init__(
         self, graph: Graph, device: Device, state: Mapping[Node, Resident], generic: bool
     ) -> None:
-        plan = schedule(graph, device.most_operands)
+        plan = schedule(graph, device.most_operands, device.pads_rows)
         self.graph, self.device, self.steps = plan.graph, device, plan.steps
         places = plan.places
         touched = {places[x].owner for step in self.steps for x in (*step.operands, *step.results)}
@@ -79,7 +79,7 @@ class Segment:
         formulas: dict[Dim, int] = {}
         self._formula = np.array([formulas.setdefault(w.value, len(formulas)) for w in words], int)
         self._slot = np.array([slot_of.get(w.owner, -1) if w.owner else -1 for w in words], int)
-        sizes = (node.spec.bytes for tenants in self.slots for node in tenants)
+        sizes = (places[node].bytes for tenants in self.slots for node in tenants)
         self._tenants = np.array([formulas.setdefault(x, len(formulas)) for x in sizes], int)
         self._first_tenants = np.cumsum([0, *map(len, self.slots)])[:-1]
         self._shapes = [

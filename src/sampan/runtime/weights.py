@@ -12,7 +12,7 @@ from sampan.core.device import Array, Device, Table
 from sampan.core.system import hold_across_fork
 from sampan.graph.ir import Graph, Input, Node
 from sampan.graph.rewrites.products import frozen_weight
-from sampan.ops.products import Pack, unpack
+from sampan.ops.panels import Panels
 from sampan.ops.slicing import Concat
 from sampan.runtime.constants import Constant, constant_nodes
 
@@ -51,14 +51,15 @@ class Residents:
 
 
 class PackedWeight:
-    """Matrices side by side in panels. Touching any one's memory gives them all theirs back."""
+    """Matrices side by side in panels. Touching any one's memory gives them all theirs back,
+    as finely as the panels held them."""
 
-    def __init__(self, parts: Sequence[Array], op: Pack) -> None:
+    def __init__(self, parts: Sequence[Array], op: Panels) -> None:
         self.parts, self.op = parts, op
         self._panels: Array | None = None
 
     @classmethod
-    def of(cls, parts: Sequence[Array], op: Pack) -> "PackedWeight":
+    def of(cls, parts: Sequence[Array], op: Panels) -> "PackedWeight":
         """Plans that pack the same weights in the same way share one copy."""
         known = parts[0].storage.packed
         if known and known.op == op and _identity(known.parts) == _identity(parts):
@@ -69,10 +70,12 @@ class PackedWeight:
         with _lock:
             if self._panels is None:
                 Residents.forget()
-                values = self.op.reference(np.concatenate([x.read() for x in self.parts], axis=1))
+                matrices = [x.read() for x in self.parts]
+                matrix = np.concatenate(matrices, axis=1) if matrices[1:] else matrices[0]
                 spec = self.op.infer(self.parts[0].spec)
-                panels = Array.empty(spec, self.parts[0].storage.device)
-                panels.write(values)
+                panels = Array.lasting(spec, self.parts[0].storage.device)
+                with np.errstate(all="ignore"):
+                    panels.write(self.op.reference(matrix))
                 self._panels = panels
                 for part in self.parts:
                     part.storage.packed, part.storage.held = self, None
@@ -83,12 +86,13 @@ class PackedWeight:
             if self._panels is None:
                 return
             Residents.forget()
-            columns, start = unpack(self._panels.read()), 0
+            columns, start = self.op.unpacked(self._panels.read()), 0
+            depth = int(self.parts[0].spec.shape[0])
             for part in self.parts:
                 storage, stop = part.storage, start + int(part.spec.shape[1])
                 # Filled aside, so that another thread never sees the buffer half written.
                 filled = Array.empty(part.spec, storage.device).storage
-                Array(filled, part.spec.dtype, part.layout).write(columns[:, start:stop])
+                Array(filled, part.spec.dtype, part.layout).write(columns[:depth, start:stop])
                 storage.held, start = filled.held, stop
             self._panels = None
 
@@ -114,7 +118,7 @@ def fold_weights(
 
 
 def _packed(node: Node, graph: Graph, state: Mapping[Node, Array]) -> PackedWeight | None:
-    if not isinstance(node.op, Pack):
+    if not isinstance(node.op, Panels):
         return None
     [matrix] = node.inputs
     joined = matrix.op == Concat(1) and not graph.escapes(matrix)

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sampan import jit, nn, ops
-from sampan.core.device import Device
+from sampan.core.device import Device, require_precision
 from sampan.core.errors import DataError, ModelError, NonFiniteError, UnsupportedError
 from sampan.core.mode import changed, no_grad
 from sampan.core.place import device_at
+from sampan.core.precision import Precision
 from sampan.core.system import usable_cpus
 from sampan.core.tensor import Tensor, shared_tensor, to_tensor
 from sampan.runtime.threads import limit
@@ -33,7 +34,7 @@ from sampan.text.tasks import Task, as_task
 # second, which is how long Ctrl-C waits.
 TOKENS_PER_THREAD = 512
 TOKENS_FOR_GPU = 1 << 14
-PRECISIONS = ("float32", "float16")
+PRECISIONS = ("float32", "bfloat16", "int8", "float16")
 ANSWER_TOKENS = 15
 
 _IDS, _MASK = InputSpec([None, None], "int64"), InputSpec([None, None], "bool")
@@ -55,11 +56,16 @@ class Encoder(nn.Layer):
     """A BERT or ERNIE with its tokeniser, pooling and head. Threads may share one."""
 
     def __init__(
-        self, model: Model, pooling: Head | None, batcher: Batcher | None, threads: int
+        self,
+        model: Model,
+        pooling: Head | None,
+        batcher: Batcher | None,
+        threads: int,
+        precision: Precision = Precision.FLOAT32,
     ) -> None:
         super().__init__()
         self.model, self.pooling = model, pooling
-        self._batcher, self._threads = batcher, threads
+        self._batcher, self._threads, self._precision = batcher, threads, precision
         self._companions: dict[str, Path] = {}
         self._hidden_states = jit.to_static(model.hidden_states, [_IDS, _MASK, _IDS])
         self._logits = jit.to_static(model.logits, [_IDS, _MASK, _IDS])
@@ -92,6 +98,9 @@ class Encoder(nn.Layer):
                 f"precision {precision!r} is not available. Use one of {PRECISIONS}."
             )
         target = device_at(device)
+        # An accelerator holds the whole model in 16 bits. The CPU rounds only what it multiplies.
+        is_cast = precision == "float16" or (precision == "bfloat16" and not target.is_host)
+        require_precision(products := Precision("float32" if is_cast else precision), target)
         if threads is not None and threads < 1:
             raise DataError(f"threads is {threads}. Give 1 or more, or None for every usable CPU.")
         asked = None if task is None else as_task(task)
@@ -101,7 +110,7 @@ class Encoder(nn.Layer):
         with changed("device", device_at("cpu")):
             model, splitter, recipe = load(name_or_folder, tokenizer, asked, pooling)
             head = load_head(recipe, model, pooling, normalize)
-            if precision != "float32":
+            if is_cast:
                 _as_checkpoint(model, "change its precision").astype(precision)
         batcher = Batcher(splitter, recipe, model.limits, max_length, prefix) if splitter else None
         if batcher and batcher.skipped and head and "cls" in head.poolings:
@@ -109,7 +118,7 @@ class Encoder(nn.Layer):
                 f"{recipe.encoder_files.folder}: include_prompt is false, which has no settled "
                 "meaning for cls pooling. Use --pooling mean, or --prefix ''."
             )
-        encoder = cls(model, head, batcher, threads or usable_cpus()).to(target.name)
+        encoder = cls(model, head, batcher, threads or usable_cpus(), products).to(target.name)
         encoder._companions = recipe.companions()
         if names is not None:
             if not (found := encoder._require_task()).has_labels:
@@ -239,6 +248,11 @@ class Encoder(nn.Layer):
     def save_pretrained(self, folder: Name) -> None:
         """Write a folder that `from_pretrained` and transformers both load."""
         model = _as_checkpoint(self.model, "be saved as a checkpoint")
+        if self._precision is not Precision.FLOAT32:
+            raise UnsupportedError(
+                f"{model.path}: running in {self._precision} rounds the weights, which saving "
+                "would make lasting. Load the model in float32 to save it."
+            )
         contents = {name: path.read_bytes() for name, path in self._companions.items()}
         if self._batcher:
             contents |= self._batcher.tokenizer.contents()
@@ -268,7 +282,12 @@ class Encoder(nn.Layer):
         if was_training := self.training:
             self.eval()
         try:
-            with no_grad(), limit(self._threads), changed("device", self._home):
+            with (
+                no_grad(),
+                limit(self._threads),
+                changed("device", self._home),
+                changed("precision", self._precision),
+            ):
                 result: Tensor = function(*map(shared_tensor, arrays))
         finally:
             if was_training:

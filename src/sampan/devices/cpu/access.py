@@ -37,7 +37,7 @@ class VectorMemory(VectorArithmetic):
         self.mask: Any = None  # The lanes that are in range, in a loop's last, partial round.
         self.rest: Any = None  # How many they are, which is at least 1.
         # Loads that are not valid read this instead. It is as wide as the widest vector.
-        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 32), "zeros")
+        self.zeros = ir.GlobalVariable(self.module, ir.ArrayType(WORD, 64), "zeros")
         self.zeros.linkage, self.zeros.global_constant = "private", True
         self.zeros.initializer = ir.Constant(self.zeros.value_type, None)
         self.constants: list[Handle] = []
@@ -45,6 +45,9 @@ class VectorMemory(VectorArithmetic):
 
     def unchanging(self, memory: Handle) -> None:
         self.constants.append(memory)
+
+    def beyond(self, memory: Handle, byte_offset: Handle) -> Handle:
+        return self._address(memory, BYTE, byte_offset)
 
     def local(self, dtype: DType, count: int) -> Handle:
         memory = self.entry.alloca(scalar_type(dtype), count)

@@ -12,7 +12,7 @@ import numpy as np
 
 from sampan.core.device import Array, Device, Program
 from sampan.core.dtype import DType, HostArray, float32
-from sampan.devices.cpu.memory import addresses, allocate
+from sampan.devices.cpu.memory import addresses, allocate, allocate_lasting
 
 if TYPE_CHECKING:
     from sampan.devices.cpu.isa import Isa
@@ -27,7 +27,7 @@ class HostTable(NamedTuple):
 class CpuDevice(Device):
     """Its buffers are contiguous NumPy arrays, of bytes or as they were uploaded."""
 
-    is_host = True
+    is_host = pads_rows = True
 
     def __init__(self, isa: str | None = None) -> None:
         super().__init__("cpu")
@@ -39,8 +39,15 @@ class CpuDevice(Device):
 
         return choose(self._isa_name)
 
+    @cached_property
+    def multiplies_pairs(self) -> bool:  # type: ignore[override]
+        return self.isa.has("avx512bf16")
+
     def allocate(self, size: int) -> HostArray:
         return allocate(size)
+
+    def allocate_lasting(self, size: int) -> HostArray:
+        return allocate_lasting(size)
 
     def upload(self, values: HostArray) -> HostArray:
         values = values if values.flags.carray else values.copy()

@@ -28,7 +28,7 @@ from sampan.devices.cpu.vectors import (
 )
 from sampan.kernels.emitter import Accessors, Handle, current
 from sampan.kernels.loops import serial
-from sampan.kernels.values import Value, as_value, at_least, at_most, ceil_divide
+from sampan.kernels.values import Index, Value, as_value, at_least, at_most, ceil_divide
 
 KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
 
@@ -36,6 +36,7 @@ KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
 # step's last task keeps the other threads waiting. So one takes from 1 to some 30 microseconds.
 FEWEST_IN_TASK, MOST_IN_TASK = 1 << 14, 1 << 19
 TASKS_PER_THREAD = 8
+TASK_BITS = 26  # Two tasks' numbers and a number of threads share a word of the scheduler's.
 
 
 class LlvmEmitter(VectorMemory):
@@ -94,6 +95,7 @@ class LlvmEmitter(VectorMemory):
         each = at_least(Value(cost, int64), 1)
         share = total // (Value(self.threads, int64) * TASKS_PER_THREAD)
         batch = at_least(at_least(at_most(share, MOST_IN_TASK // each), FEWEST_IN_TASK // each), 1)
+        batch = at_least(batch, (total >> TASK_BITS - 1) + 1)
         with self.builder.if_then((task < 0).handle):
             self.builder.ret(as_value(ceil_divide(total, batch)).handle)
         for index in serial(task * batch, at_most(task * batch + batch, total)):
@@ -121,6 +123,14 @@ class LlvmEmitter(VectorMemory):
                 self.rest = (total - whole).handle
                 self.mask = self.first_lanes(self.rest, width)
                 yield Ramp(whole.handle)
+
+    def wide_lanes(self, count: Index, vectors: int) -> Iterator[Value]:
+        """Several vectors at a time, if they divide the count. A long chain of steps, such as
+        GELU's, then has others beside it while it waits for each."""
+        width = vectors * self.isa.lanes
+        divides = isinstance(count, int) and not count % width
+        for lane in self.lanes(as_value(count).handle, width if divides else self.isa.lanes):
+            yield Value(lane, int64)
 
     def reduce(
         self,
@@ -181,9 +191,9 @@ class LlvmEmitter(VectorMemory):
         failed = builder.not_(holds)
         if varies(failed):
             failed = failed if self.mask is None else builder.and_(failed, self.mask)
-            bits = builder.zext(builder.bitcast(failed, ir.IntType(self.width)), INT)
-            lane = call(builder, "llvm.cttz.i32", INT, [bits, BIT(0)])
-            failed = builder.icmp_unsigned("!=", bits, INT(0))
+            bits = builder.zext(builder.bitcast(failed, ir.IntType(self.width)), WORD)
+            lane = call(builder, "llvm.cttz.i64", WORD, [bits, BIT(0)])
+            failed = builder.icmp_unsigned("!=", bits, WORD(0))
         with builder.if_then(failed, likely=False):
             if varies(holds):
                 value = builder.extract_element(self.spread(value), lane)

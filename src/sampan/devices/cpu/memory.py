@@ -1,8 +1,9 @@
 """Aligned host memory. Large blocks are kept for reuse, since fresh pages are slow to touch."""
 
 import ctypes
+import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -14,6 +15,8 @@ CACHE_LINE = 64
 SMALLEST_KEPT = 1 << 17
 MOST_KEPT = 1 << 28
 MOST_BLOCKS = 32
+HUGE_PAGE = 1 << 21
+SLAB = 16 * HUGE_PAGE
 
 _word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 # Oldest first. Blocks come back in any thread, even in the midst of `_take`, so no lock is held:
@@ -34,6 +37,32 @@ def allocate(size: int) -> HostArray:
     lent = np.frombuffer(block.data, np.uint8, size)
     weakref.finalize(lent, _keep, block).atexit = False
     return lent
+
+
+class _Slab(threading.local):
+    """The latest one that this thread has taken from, for as long as it has a tenant."""
+
+    memory: Callable[[], HostArray | None] = staticmethod(lambda: None)
+    used = 0
+
+
+_slab = _Slab()
+
+
+def allocate_lasting(size: int) -> HostArray:
+    """Memory in huge pages, which spare the TLB and spread evenly over a cache's sets.
+
+    NumPy asks for those for a large array. Most weights are smaller than one, and share a slab.
+    """
+    if size < SMALLEST_KEPT:
+        return _fresh(size)
+    slab = _slab.memory()
+    if slab is None or _slab.used + size > slab.size:
+        slab = np.empty(max(size, SLAB) + HUGE_PAGE, np.uint8)
+        _slab.memory, _slab.used = weakref.ref(slab), -addresses([slab])[0] % HUGE_PAGE
+    start = _slab.used
+    _slab.used += size + -size % CACHE_LINE
+    return slab[start : start + size]
 
 
 def empty_pool() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sampan.core.system import after_fork
 from sampan.devices.cpu import compiler, isa
-from sampan.devices.cpu.scheduler import SEAT_WORDS, STEP_FORMAT, Pool, scheduler_source
+from sampan.devices.cpu.scheduler import SEAT_WORDS, STEP_FORMAT, Pool, Seat, scheduler_source
 
 MOST_THREADS = 1024
 
@@ -33,7 +33,7 @@ class ThreadPool:
         self._run = ctypes.CFUNCTYPE(_word, _word, pointer, _word, *[pointer] * 3, _word)(run)
 
         memory = np.zeros(Pool.SEATS + SEAT_WORDS * (MOST_THREADS + 1), np.int64)
-        self._words = memory[-memory.ctypes.data % 64 // 8 :]
+        self._words = memory[-memory.ctypes.data % 128 // 8 :]
         self._address = self._words.ctypes.data
         for place, name in ((Pool.ACQUIRE, "acquire"), (Pool.RELEASE, "release")):
             function = ctypes.pythonapi[f"PyThread_{name}_lock"]
@@ -52,7 +52,7 @@ class ThreadPool:
         with self._growing:
             for seat in range(self._seats, threads):
                 _acquire(semaphore := _new_lock(), 1)
-                self._words[Pool.SEATS + SEAT_WORDS * seat + 1] = semaphore
+                self._words[Pool.SEATS + SEAT_WORDS * seat + Seat.SEMAPHORE] = semaphore
                 if seat:
                     threading.Thread(
                         target=self._serve, args=(seat,), name=f"sampan-{seat}", daemon=True

@@ -1,8 +1,9 @@
 """The native loops that run a program's steps and share out their tasks, in LLVM IR.
 
-The caller publishes a step by storing its number of tasks in `TICKETS`. Any thread claims a task by
-counting that down, and only then reads which step it is: the step cannot end before its task does.
-So nobody waits for a thread that holds no task. A waiting thread spins briefly, then sleeps.
+The caller publishes a step by dealing each thread a run of its tasks. A thread claims its own from
+the front, so that it meets the same rows in step after step, and then others' from the back. Only
+after a claim does it read which step this is: the step cannot end before its task does. So nobody
+waits for a thread that holds no task. A waiting thread spins briefly, then sleeps.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import Any
 from llvmlite import ir
 
 from sampan.devices.cpu.compiler import ENTRY
-from sampan.devices.cpu.emitter import KERNEL
+from sampan.devices.cpu.emitter import KERNEL, TASK_BITS
 from sampan.devices.cpu.vectors import INT, POINTER, WORD, call
 
 # Long enough to bridge the Python between two calls of a plan: a pause is 10 to 50 nanoseconds.
@@ -24,17 +25,22 @@ STEP_FORMAT = "2q"  # A kernel's address, and the position of its first word.
 class Pool(IntEnum):
     """Positions in the pool's int64 array. Words that different threads write are a line apart."""
 
-    TICKETS = 0  # The step's threads in the high half, and its unclaimed tasks in the low.
-    UNFINISHED = 8
-    BUSY = 16  # Whether a caller is using the workers.
-    KERNEL = 24  # Then the kernel's first four arguments.
-    TASKS = 29
-    ACQUIRE = 32  # Python's portable lock functions, which need no GIL, serve as semaphores.
-    RELEASE = 33
-    SEATS = 40  # A line for each thread, the caller's first: is it asleep, and its semaphore.
+    UNFINISHED = 0
+    BUSY = 8  # Whether a caller is using the workers.
+    KERNEL = 16  # Then the kernel's first four arguments.
+    ACQUIRE = 24  # Python's portable lock functions, which need no GIL, serve as semaphores.
+    RELEASE = 25
+    SEATS = 32  # One for each thread, the caller's first.
 
 
-SEAT_WORDS = 8
+class Seat(IntEnum):
+    # From the lowest bits up: its first unclaimed task, the end of them, and the step's threads.
+    RUN = 0
+    ASLEEP = 1
+    SEMAPHORE = 2
+
+
+SEAT_WORDS = 16  # Lines are fetched in pairs.
 
 
 class _Function:
@@ -63,14 +69,17 @@ class _Function:
     def invoke(self, address: Any, signature: Any, arguments: list[Any]) -> Any:
         return self.builder.call(self.builder.inttoptr(address, signature.as_pointer()), arguments)
 
+    def variable(self, initial: int) -> Any:
+        with self.builder.goto_block(self.function.entry_basic_block):
+            self.builder.position_at_start(self.builder.block)
+            memory = self.builder.alloca(WORD)
+        self.builder.store(WORD(initial), memory)
+        return memory
+
     def loop(
         self, start: int, condition: Callable[[Any], Any], body: Callable[[Any], None]
     ) -> None:
-        builder = self.builder
-        with builder.goto_block(self.function.entry_basic_block):
-            builder.position_at_start(builder.block)
-            counter = builder.alloca(WORD)
-        builder.store(WORD(start), counter)
+        builder, counter = self.builder, self.variable(start)
         test, inside, after = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)
@@ -81,24 +90,26 @@ class _Function:
         builder.branch(test)
         builder.position_at_end(after)
 
-    def seat(self, thread: Any, word: int) -> Any:
+    def seat(self, thread: Any, word: Seat) -> Any:
         return self.builder.add(self.builder.mul(thread, WORD(SEAT_WORDS)), WORD(Pool.SEATS + word))
 
-    def has_task(self, tickets: Any, thread: Any) -> Any:
-        unclaimed = self.test("!=", self.builder.and_(tickets, WORD(0xFFFFFFFF)), 0)
-        return self.builder.and_(
-            unclaimed, self.test("<", thread, self.builder.lshr(tickets, WORD(32)))
-        )
+    def field(self, run: Any, place: int) -> Any:
+        shifted = self.builder.lshr(run, WORD(place * TASK_BITS))
+        return self.builder.and_(shifted, WORD((1 << TASK_BITS) - 1))
+
+    def has_task(self, run: Any, thread: Any) -> Any:
+        first, end, threads = (self.field(run, place) for place in range(3))
+        return self.builder.and_(self.test("<", first, end), self.test("<", thread, threads))
 
     def wake(self, thread: Any) -> None:
-        builder, asleep = self.builder, self.seat(thread, 0)
+        builder, asleep = self.builder, self.seat(thread, Seat.ASLEEP)
         with builder.if_then(self.test("!=", self.get(asleep), 0)):  # noqa: SIM117
             with builder.if_then(self.test("!=", self.exchange(asleep, WORD(0)), 0)):
                 release = ir.FunctionType(ir.VoidType(), [WORD])
-                self.invoke(self.get(Pool.RELEASE), release, [self.get(self.seat(thread, 1))])
+                self.invoke(self.get(Pool.RELEASE), release, [self.get(self.seat(thread, Seat.SEMAPHORE))])
 
     def wait(self, thread: Any, ready: Callable[[], Any], pause: str | None) -> None:
-        builder, asleep = self.builder, self.seat(thread, 0)
+        builder, asleep = self.builder, self.seat(thread, Seat.ASLEEP)
 
         def spin_or_sleep(spins: Any) -> None:
             if pause:
@@ -117,30 +128,40 @@ class _Function:
 
     def sleep(self, thread: Any) -> None:
         acquire = ir.FunctionType(INT, [WORD, INT])
-        self.invoke(self.get(Pool.ACQUIRE), acquire, [self.get(self.seat(thread, 1)), INT(1)])
+        self.invoke(self.get(Pool.ACQUIRE), acquire, [self.get(self.seat(thread, Seat.SEMAPHORE)), INT(1)])
 
     def do_tasks(self, thread: Any) -> None:
-        """Claim and run tasks until none is left."""
+        """Claim and run tasks until none is left: its own, and then each other thread's."""
         builder = self.builder
+        threads = self.field(self.get(self.seat(thread, Seat.RUN)), 2)
+
+        def visit(turn: Any) -> None:
+            owner = builder.urem(builder.add(thread, turn), threads)
+            self._drain(thread, self.seat(owner, Seat.RUN), self.test("==", turn, 0))
+
+        self.loop(0, lambda turn: self.test("<", turn, threads), visit)
+
+    def _drain(self, thread: Any, place: Any, is_own: Any) -> None:
+        builder, done = self.builder, self.variable(0)
 
         def attempt(_: Any) -> None:
-            tickets = self.get(Pool.TICKETS)
-            with builder.if_then(self.has_task(tickets, thread)):
-                fewer = builder.sub(tickets, WORD(1))
-                claim = builder.cmpxchg(self.at(Pool.TICKETS), tickets, fewer, "seq_cst")
+            run = self.get(place)
+            with builder.if_then(self.has_task(run, thread)):
+                rest = builder.add(run, builder.select(is_own, WORD(1), WORD(-1 << TASK_BITS)))
+                claim = builder.cmpxchg(self.at(place), run, rest, "seq_cst")
                 with builder.if_then(builder.extract_value(claim, 1)):
-                    task = builder.sub(
-                        self.get(Pool.TASKS), builder.and_(tickets, WORD(0xFFFFFFFF))
-                    )
+                    task = builder.select(is_own, self.field(run, 0), self.field(rest, 1))
                     given = [
                         self.get(Pool.KERNEL + 1 + i, t) for i, t in enumerate(KERNEL.args[:4])
                     ]
                     self.invoke(self.get(Pool.KERNEL), KERNEL, [*given, task])
-                    left = builder.atomic_rmw("sub", self.at(Pool.UNFINISHED), WORD(1), "seq_cst")
-                    with builder.if_then(self.test("==", left, 1)):
-                        self.wake(WORD(0))
+                    builder.store(builder.add(builder.load(done), WORD(1)), done)
 
-        self.loop(0, lambda _: self.has_task(self.get(Pool.TICKETS), thread), attempt)
+        self.loop(0, lambda _: self.has_task(self.get(place), thread), attempt)
+        with builder.if_then(self.test(">", count := builder.load(done), 0)):
+            left = builder.atomic_rmw("sub", self.at(Pool.UNFINISHED), count, "seq_cst")
+            with builder.if_then(self.test("==", left, count)):
+                self.wake(WORD(0))
 
 
 def scheduler_source(pause: str | None) -> str:
@@ -150,7 +171,8 @@ def scheduler_source(pause: str | None) -> str:
     [thread] = work.arguments
 
     def serve(_: Any) -> None:
-        work.wait(thread, lambda: work.has_task(work.get(Pool.TICKETS), thread), pause)
+        own = work.seat(thread, Seat.RUN)
+        work.wait(thread, lambda: work.has_task(work.get(own), thread), pause)
         work.do_tasks(thread)
 
     work.loop(0, lambda _: ir.IntType(1)(1), serve)
@@ -166,12 +188,20 @@ def _emit_run(module: Any, pause: str | None) -> None:
     builder = run.builder
 
     def shared(kernel: Any, given: list[Any], tasks: Any) -> None:
-        for place, word in enumerate([kernel, *given, tasks]):
+        for place, word in enumerate([kernel, *given]):
             builder.store(word, run.at(Pool.KERNEL + place))
         builder.store(tasks, run.at(Pool.UNFINISHED))
-        run.exchange(Pool.TICKETS, builder.or_(builder.shl(threads, WORD(32)), tasks))
-        helpers = builder.select(run.test("<", tasks, threads), tasks, threads)
-        run.loop(1, lambda thread: run.test("<", thread, helpers), run.wake)
+        busy = builder.select(run.test("<", tasks, threads), tasks, threads)
+
+        def deal(thread: Any) -> None:
+            packed = busy
+            for edge in (builder.add(thread, WORD(1)), thread):
+                task = builder.udiv(builder.mul(tasks, edge), busy)
+                packed = builder.or_(builder.shl(packed, WORD(TASK_BITS)), task)
+            run.exchange(run.seat(thread, Seat.RUN), packed)
+            run.wake(thread)
+
+        run.loop(0, lambda thread: run.test("<", thread, busy), deal)
         run.do_tasks(WORD(0))
         run.wait(WORD(0), lambda: run.test("==", run.get(Pool.UNFINISHED), 0), pause)
         run.exchange(Pool.BUSY, WORD(0))

@@ -11,6 +11,14 @@ from sampan.kernels.emitter import Emitter, Handle
 BIT, BYTE, INT, WORD = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 POINTER = ir.PointerType()
 
+
+class _Bfloat(ir.Type):  # type: ignore[misc]
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT = _Bfloat()  # Only for the operands of instructions.
+
 # The builder's method for float, signed and unsigned operands.
 INSTRUCTIONS = {
     "add": ("fadd", "add", "add"),

@@ -8,13 +8,15 @@ from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node
 from sampan.graph.rewrites.engine import Rewrite
 from sampan.graph.rewrites.filters import pack_filters
-from sampan.graph.rewrites.products import frozen_weight, pack_right_operands
+from sampan.graph.rewrites.panels import narrow_table, pack_right_operands
+from sampan.graph.rewrites.products import frozen_weight
 from sampan.ops import minimum, stack, zeros_like
 from sampan.ops.creation import Arange
 from sampan.ops.elementwise import cast, widen
 from sampan.ops.indexing import GroupOrder
 from sampan.ops.ordering import MERGES, SHORT_ROW, Merge, Order
-from sampan.ops.products import BareMatmul, Matmul, Pack
+from sampan.ops.panels import Pack
+from sampan.ops.products import BareMatmul, Matmul
 from sampan.ops.reductions import Sum
 from sampan.ops.scaling import AddN
 from sampan.ops.sequences import SequenceReduce
@@ -27,7 +29,7 @@ ROWS_IN_PART = 64
 
 def rewrites_for(device: Device) -> list[Rewrite]:
     if device.is_host:
-        return [pack_right_operands(device.panel_width), pack_filters(device.panel_width)]
+        return [narrow_table, pack_right_operands(device), pack_filters(device.panel_width)]
     rewrites: list[Rewrite] = [store_weights_by_rows, take_inputs_in_turns]
     rewrites += [sort_by_merging, sum_columns_in_parts] if device.has_groups else []
     return [*rewrites, leave_product_to_library] if device.has_library else rewrites

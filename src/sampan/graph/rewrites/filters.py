@@ -10,7 +10,7 @@ from sampan.graph.rewrites.engine import Rewrite
 from sampan.ops.arithmetic import Add, Multiply
 from sampan.ops.elementwise import Cast, cast, widen
 from sampan.ops.filters import Convolve, DepthwiseConvolve, PackedConvolve
-from sampan.ops.products import Pack
+from sampan.ops.panels import Pack
 from sampan.ops.slicing import Slice
 from sampan.ops.views import Reshape, Transpose, expand
 from sampan.ops.windows import Patches, Window

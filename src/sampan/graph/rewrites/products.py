@@ -1,16 +1,12 @@
-"""Rewrites that give matrix products the shapes and layouts that they run fastest in."""
+"""Rewrites that give matrix products the shapes that they run fastest in."""
 
-from collections.abc import Callable
-
-from sampan.core.dtype import DType
-from sampan.core.size import ceil_divide, identical, product
+from sampan.core.size import identical
 from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node
-from sampan.graph.rewrites.engine import Rewrite
 from sampan.ops import concat, split
 from sampan.ops.arithmetic import Add
-from sampan.ops.products import Matmul, Pack, PackedMatmul
-from sampan.ops.views import Reshape, Transpose
+from sampan.ops.products import Matmul
+from sampan.ops.views import Transpose
 
 
 def frozen_weight(node: Node, graph: Graph) -> Node | None:
@@ -62,18 +58,3 @@ def thin_product_as_sum(node: Node, graph: Graph) -> Tensor | None:
     if isinstance(node.inputs[0].op, Transpose):  # A weight's gradient: keep lanes along memory.
         return (x.moveaxis(-1, -2) * y).sum(-2).unsqueeze(-1)
     return (x * y.moveaxis(-1, -2)).sum(-1, keepdim=True)
-
-
-def pack_right_operands(panel_width: Callable[[DType], int | None]) -> Rewrite:
-    """Matmul reads its right operand in the device's panels. Frozen ones are packed just once."""
-
-    def pack_right_operand(node: Node, graph: Graph) -> Tensor | None:
-        if not isinstance(node.op, Matmul) or not (width := panel_width(node.spec.dtype)):
-            return None
-        x, y = map(Tensor, node.inputs)
-        if y.ndim == 2:  # Every row meets the same weights, so rows of all batches share tiles.
-            x = Reshape((product(x.shape[:-1]), x.shape[-1]))(x)
-        panels = Pack(ceil_divide(y.shape[-1], width), width)(y)
-        return PackedMatmul(node.shape, width)(x, panels)
-
-    return pack_right_operand

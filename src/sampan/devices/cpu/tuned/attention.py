@@ -13,15 +13,17 @@ from sampan.devices.cpu.tuned import tuned
 from sampan.devices.cpu.tuned.tile import Tile, row_tiles
 from sampan.kernels.attention import Scoring, attention, shift_for, span
 from sampan.kernels.buffers import Buffer
-from sampan.kernels.functions import decay
-from sampan.kernels.loops import Variable, lanes, parallel, serial
-from sampan.kernels.values import Index, Value, at_least, at_most, least
+from sampan.kernels.functions import binary_decay
+from sampan.kernels.loops import Variable, lanes, parallel, serial, workers
+from sampan.kernels.values import Index, Value, at_least, at_most, ceil_divide, greatest, least
 from sampan.ops.attention import Attention
 
 BLOCK_KEYS = 192  # Their weights for 32 queries take 24 KiB of L1.
 QUERY_VECTORS = 2  # More would mostly be idle lanes, since most texts are short.
 GREATEST_HEAD = 512
+TASKS_PER_THREAD = 2
 SQUARE = 8  # Queries and results are transposed in registers, this many by this many.
+LOG2_E = math.log2(math.e)
 
 
 @tuned(Attention)
@@ -34,7 +36,10 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
     width = QUERY_VECTORS * cpu_emitter().isa.lanes
 
     sequences = offsets.shape[0] - 1
-    for batch, sequence, head in parallel(batches, sequences, heads, cost=MOST_IN_TASK):
+    # With fewer heads than tasks are wanted, a head's queries are dealt out among several.
+    wanted = ceil_divide(TASKS_PER_THREAD * workers(), greatest(batches * sequences * heads, 1))
+    parts = least(wanted, ceil_divide(tokens, width))
+    for batch, sequence, head, part in parallel(batches, sequences, heads, parts, cost=MOST_IN_TASK):
         start, stop = span(offsets, sequence, tokens)
         queries, sums = (Buffer.local(float32, size + SQUARE, width) for _ in range(2))
         results = Buffer.local(float32, width, size + SQUARE)
@@ -60,15 +65,15 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
                     finish=keep,
                 ).run(rows)
             with cpu_emitter().vector(width) as i:
-                greatest, added = Variable(top[i], float32), Variable(0, float32)
+                highest, added = Variable(top[i], float32), Variable(0, float32)
                 for j in serial(0, count):
-                    greatest.value = at_least(greatest.value, weights[j, i])
-                shift = shift_for(greatest.value)
+                    highest.value = at_least(highest.value, weights[j, i])
+                shift = shift_for(highest.value)
                 for j in serial(0, count):
-                    weights[j, i] = weight = decay(weights[j, i] - shift)
+                    weights[j, i] = weight = binary_decay((weights[j, i] - shift) * LOG2_E)
                     added.value += weight
-                kept[i] = decay(top[i] - shift)
-                top[i], total[i] = greatest.value, total[i] * kept[i] + added.value
+                kept[i] = binary_decay((top[i] - shift) * LOG2_E)
+                top[i], total[i] = highest.value, total[i] * kept[i] + added.value
 
         def accumulate(first: Value, count: Index) -> None:
             for _, tile, rows in row_tiles(size):
@@ -104,7 +109,7 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
                 for column in lanes(size):
                     result[batch, first + i, head, column] = results[i, column]
 
-        for first_query in serial(start, stop, width):
+        for first_query in serial(start + part * width, stop, parts * width):
             load_queries(first_query)
             for i in lanes(width):
                 top[i], total[i] = -math.inf, 0

@@ -4,15 +4,15 @@ Element k of patch i lies at `starts[i] + steps[k]` in the image, whatever the w
 A task fills those two small tables, and the tile reads the image through them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from sampan.core.dtype import float32, int64
 from sampan.devices.cpu.emitter import cpu_emitter
 from sampan.devices.cpu.tuned import tuned
-from sampan.devices.cpu.tuned.matmul import BLOCK_DEPTH
+from sampan.devices.cpu.tuned.operands import BLOCK_DEPTH
 from sampan.devices.cpu.tuned.tile import Tile, share
 from sampan.kernels.buffers import Buffer, Sink
-from sampan.kernels.loops import is_one, lanes, parallel, serial, sizes, volume
+from sampan.kernels.loops import each, is_one, lanes, parallel, serial, sizes, volume
 from sampan.kernels.products import stretch
 from sampan.kernels.values import Index, Value, as_value, ceil_divide, greatest, least
 from sampan.kernels.windows import packed_convolve, pixel_under
@@ -54,10 +54,10 @@ def tuned_convolve(op: PackedConvolve, x: Buffer, panels: Buffer, result: Sink) 
             starts[i] = x.offset((n, *corner, group * inputs))
 
         sums = Buffer.local(float32, block_rows, max(block_panels, 1) * width)
-        for depth_block in _each(depth_blocks):
+        for depth_block in each(depth_blocks):
             start, count = share(depth, depth_blocks, depth_block)
             step = _steps(op, x, inputs, start, count)
-            for own in _each(own_panels):
+            for own in each(own_panels):
 
                 def tile(first: Value, tall: int) -> None:
                     corners = [starts[first + i] for i in range(tall)]
@@ -91,11 +91,6 @@ def tuned_convolve(op: PackedConvolve, x: Buffer, panels: Buffer, result: Sink) 
         for i, row in stretch(result.shape[:-1], top, height):
             for j in lanes(least(own_panels * width, outputs - edge)):
                 result[(*row, group * outputs + edge + j)] = sums[i, j]
-
-
-def _each(count: Index) -> Iterable[Index]:
-    """`range`, which leaves the index known while tracing if there is only one."""
-    return [0] if is_one(count) else serial(0, count)
 
 
 def _steps(

@@ -1,0 +1,68 @@
+"""A block of matmul's left operand, as the words that the tile broadcasts."""
+
+from typing import NamedTuple
+
+from sampan.core.dtype import DType, bfloat16
+from sampan.kernels.buffers import Buffer
+from sampan.kernels.loops import Position, is_one, lanes, serial
+from sampan.kernels.products import paired_step
+from sampan.kernels.values import Index, Value, least
+
+# A block of the left operand is reread for every panel: 144 x 384 x 4 B = 216 KiB, which with the
+# sums and two panels stays inside a 512 KiB L2.
+BLOCK_ROWS = 144
+BLOCK_DEPTH = 384
+# At a stride of 1 KiB, a block's 384 lines take most of the 512 that they can reach in such an L2.
+CROWDING_STRIDE = 256
+LINE_WORDS = 16
+
+Left = Buffer
+
+
+class Block(NamedTuple):
+    """What one sweep of the tile covers: some rows of one batch, over some of the steps."""
+
+    batch: Position
+    top: Index
+    height: Index
+    start: Index
+    depth: Index
+
+
+def left_operand(x: Buffer, block: Block, word: DType) -> Buffer:
+    """Read it where it is, unless it must be converted or its stride may crowd a few cache sets."""
+    batch, top, height, start, steps = block
+    depth, (row_stride, stride) = x.shape[-1], x.strides[-2:]
+    is_paired = x.dtype is bfloat16 and not word.is_float
+    if x.dtype is word and isinstance(stride, int) and (stride % CROWDING_STRIDE or not stride):
+        return x.moved(*batch, top, start)
+    if is_paired and is_one(stride) and _is_even(depth) and _is_even(row_stride):
+        return _as_words(x.moved(*batch, top, 2 * start), word)
+
+    def step(i: Index, k: Index) -> Value:
+        if is_paired:
+            return paired_step(lambda term: x[(*batch, top + i, term)], start + k, depth)
+        return x[(*batch, top + i, start + k)]
+
+    if not is_one(stride):  # Its rows lie side by side, as in a weight's gradient.
+        staged = Buffer.local(word, BLOCK_DEPTH, BLOCK_ROWS)
+        for k in serial(0, steps):
+            for i in lanes(height):
+                staged[k, i] = step(i, k)
+        return Buffer(staged.memory, word, staged.shape[::-1], staged.strides[::-1])
+    terms = 2 if is_paired else 1
+    staged = Buffer.local(x.dtype if is_paired else word, BLOCK_ROWS, terms * (BLOCK_DEPTH + LINE_WORDS))
+    count = least(terms * steps, depth - terms * start)
+    for i in serial(0, height):
+        for k in lanes(count):
+            staged[i, k] = x[(*batch, top + i, terms * start + k)]
+        staged[i, count] = 0
+    return _as_words(staged, word) if is_paired else staged
+
+
+def _is_even(size: Index) -> bool:
+    return isinstance(size, int) and not size % 2
+
+
+def _as_words(x: Buffer, word: DType) -> Buffer:
+    return Buffer(x.memory, word, (BLOCK_ROWS, BLOCK_DEPTH), (x.strides[-2] // 2, 1))
