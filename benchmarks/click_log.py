@@ -32,9 +32,9 @@ class Log:
             raise RuntimeError(f"{name} did not learn: log loss {loss:.3f}")
 
 
-def dnn_trainer(hidden: tuple[int, ...], batch: int) -> Fitter:
+def dnn_trainer(hidden: tuple[int, ...], batch: int, precision: str = "float32") -> Fitter:
     """On the current device."""
     settings = Settings(
         Architecture.DNN, hidden, WIDTH, embed_threshold=0, dropout=0, l2=0, batch_size=batch
     )
-    return Fitter(ClickModel(settings, SLOTS, DENSE))
+    return Fitter(ClickModel(settings, SLOTS, DENSE), precision=precision)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from transformers import AutoConfig, BertConfig, BertModel
+from transformers import BertConfig, BertModel
 
 from benchmarks import BERT_BASE, BUILD, MINILM, THREADS, limits
 from benchmarks.batches import mixed_lengths, padded_batch
@@ -82,7 +82,7 @@ def checked(
 
 def operations(model: str, lengths: Sequence[int]) -> int:
     """Of the products, attention's among them, for real tokens only."""
-    config = AutoConfig.from_pretrained(model)
+    config = BertConfig.from_json_file(locate(model).require("config.json"))
     width, inner = config.hidden_size, config.intermediate_size
     terms = sum(n * width * (4 * width + 2 * inner + 2 * n) for n in map(int, lengths))
     return 2 * config.num_hidden_layers * terms

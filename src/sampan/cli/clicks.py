@@ -11,9 +11,10 @@ from typer import Option
 
 from sampan.cli.config import config_from, parameters
 from sampan.cli.progress import progress, say
-from sampan.core.device import current_device, device_named
+from sampan.core.device import current_device, device_named, require_precision
 from sampan.core.errors import NonFiniteError
 from sampan.core.mode import changed
+from sampan.core.precision import Precision
 from sampan.tables import Location
 
 ConfigFile = Annotated[
@@ -36,6 +37,7 @@ def train(config: ConfigFile = None, **flags: Any) -> None:
     start()
     run, logs = job.run, job.schedule.logs
     device = current_device() if run.device is None else device_named(run.device, "--device")
+    require_precision(Precision(run.precision), device)
     resume = run.resume or job.schedule.resume_from is not None
     with (
         changed("device", device),

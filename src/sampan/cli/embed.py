@@ -12,7 +12,7 @@ from numpy.lib.format import write_array_header_1_0
 from typer import Argument, Option
 
 from sampan.cli.log_options import Encoding, FileFormat, Keep, SkipBadLines, kept_names
-from sampan.cli.options import DeviceName, Threads
+from sampan.cli.options import DeviceName, EncoderPrecision, PrecisionName, Threads
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output
 from sampan.cli.progress import say
@@ -60,6 +60,7 @@ def embed(
     tokenizer: TokenizerFolder = None,
     threads: Threads = None,
     device: DeviceName = None,
+    precision: PrecisionName = EncoderPrecision.FLOAT32,
     pooling: Annotated[
         Pooling | None,
         Option(help="How tokens become one vector.", case_sensitive=False, show_default=AS_SAVED),
@@ -84,6 +85,7 @@ def embed(
 
     encoder = Encoder.from_pretrained(
         model,
+        precision.value,
         threads=threads,
         tokenizer=tokenizer,
         pooling=pooling and pooling.value,

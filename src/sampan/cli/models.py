@@ -13,6 +13,7 @@ from sampan.cli.options import DeviceName, Threads
 from sampan.cli.output import check_output
 from sampan.core.errors import DataError, SampanError
 from sampan.core.mode import changed, no_grad
+from sampan.core.precision import Precision
 
 if TYPE_CHECKING:
     from sampan.core.tensor import Tensor
@@ -70,6 +71,9 @@ def run(
     profile: Annotated[bool, Option("--profile", help="Show the time of each step.")] = False,
     threads: Threads = None,
     device: DeviceName = None,
+    precision: Annotated[
+        Precision, Option(help="Of the products by weights.", case_sensitive=False)
+    ] = Precision.FLOAT32,
 ) -> None:
     """Run a Paddle model once, on arrays from a file."""
     from sampan.cli.feeds import read_feed, write_results
@@ -82,7 +86,7 @@ def run(
         raise DataError(f"{out}: the results are written as a .npz. Give --out that ending.")
     runner = Runner(read_model(model))
     feed, outputs = read_feed(source, runner), runner.program.outputs
-    with limit(threads), no_grad():
+    with limit(threads), no_grad(), changed("precision", precision):
         start = time.perf_counter()
         values = runner(feed)
         seconds = time.perf_counter() - start

@@ -1,11 +1,19 @@
 """Options that several commands have."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from typer import Context, Option
 
 from sampan.core.device import current_device, device_named
 from sampan.core.mode import changed
+
+
+class EncoderPrecision(StrEnum):
+    FLOAT32 = "float32"
+    BFLOAT16 = "bfloat16"
+    INT8 = "int8"
+    FLOAT16 = "float16"
 
 
 def _use_device(context: Context, name: str | None) -> str | None:
@@ -25,4 +33,8 @@ DeviceName = Annotated[
 ]
 Threads = Annotated[
     int | None, Option(min=1, help="Threads to compute on.", show_default="every usable CPU")
+]
+PrecisionName = Annotated[
+    EncoderPrecision,
+    Option(help="Of an encoder's products. float16 is for GPUs.", case_sensitive=False),
 ]

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from sampan.cli import scores
 from sampan.cli.log_options import Encoding, FileFormat, Keep, SkipBadLines, TableMemory, kept_names
-from sampan.cli.options import DeviceName, Threads
+from sampan.cli.options import DeviceName, EncoderPrecision, PrecisionName, Threads
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output, require_text_name
 from sampan.cli.progress import say
@@ -84,6 +84,7 @@ def predict(
     table_memory: TableMemory = None,
     threads: Threads = None,
     device: DeviceName = None,
+    precision: PrecisionName = EncoderPrecision.FLOAT32,
 ) -> None:
     """Score a log with a click model, or run an encoder's head on texts, in input order."""
     start()
@@ -92,6 +93,7 @@ def predict(
     if is_click_model(Path(model)):
         for_texts = {"column": column, "pair-column": pair_column, "labels": labels, "task": task}
         for_texts |= {"tokenizer": tokenizer}
+        for_texts |= {"precision": None if precision is EncoderPrecision.FLOAT32 else precision}
         numbers = {"max-length": max_length, "answer-tokens": answer_tokens}
         if given := [name for name, x in (for_texts | numbers).items() if x is not None]:
             raise DataError(f"{model}: a click model has no use for --{given[0]}. Leave it out.")
@@ -111,7 +113,7 @@ def predict(
     texts = Texts(files, column, reading, pair=pair_column, keep=kept, typed=is_parquet_name(out))
     check_output(out, *texts.paths, *filter(None, [labels]))
     encoder = Encoder.from_pretrained(
-        model, threads=threads, tokenizer=tokenizer, task=task, labels=labels, max_length=max_length
+        model, precision.value, threads=threads, tokenizer=tokenizer, task=task, labels=labels, max_length=max_length
     )
     say(encoder.describe(vectors=False))
     total, started, rows, truncated = count_texts(texts), time.perf_counter(), 0, 0

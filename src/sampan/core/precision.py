@@ -7,3 +7,6 @@ class Precision(StrEnum):
     FLOAT32 = "float32"
     BFLOAT16 = "bfloat16"  # Operands are rounded to it.
     INT8 = "int8"  # Frozen weights are scaled for each column, and activations for each row.
+
+
+TRAINING_PRECISIONS = (Precision.FLOAT32, Precision.BFLOAT16)

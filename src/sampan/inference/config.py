@@ -2,16 +2,20 @@
 
 import os
 import warnings
+from collections.abc import Collection
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NoReturn
 
+from sampan.core import precision
 from sampan.core.errors import DataError, UnsupportedError
 from sampan.core.place import device_at
 from sampan.core.public import lacking
 from sampan.core.system import usable_cpus
 from sampan.formats.program import Model
 from sampan.formats.reading import PathName, read_model, read_model_bytes
+
+PRODUCTS = frozenset({"fc", "mul", "matmul", "matmul_v2", "fused_matmul"})
 
 
 class PrecisionType(Enum):
@@ -48,6 +52,7 @@ class Config:
         self._threads: int | None = None
         self._place: str | None = None  # None for the current device.
         self._removes_padding = False
+        self._precision = precision.Precision.FLOAT32  # On the CPU.
         if isinstance(model, Config):
             vars(self).update(vars(model))
         else:
@@ -96,7 +101,8 @@ class Config:
     ) -> None:
         self._place = device_at(f"{device_type}:{device_id}").name
         if precision_mode is not PrecisionType.Float32:
-            self._narrow()
+            message = "the model still runs in the dtypes that it was exported in. Export it in others."
+            warnings.warn(message, stacklevel=2)
 
     def enable_use_gpu(
         self,
@@ -168,13 +174,21 @@ class Config:
     tensorrt_engine_enabled = onnxruntime_enabled = _is_off
     mkldnn_enabled = onednn_enabled = openvino_engine_enabled = _is_off
 
-    def _narrow(self, *settings: Any, **named: Any) -> None:
-        """Allows less precision, which Paddle too declines on a CPU that lacks the means."""
-        message = "the model still runs in the dtypes that it was exported in. Export it in others."
-        warnings.warn(message, stacklevel=2)
+    def enable_mkldnn_bfloat16(self) -> None:
+        """On the CPU, round the operands of matrix products to bfloat16."""
+        self._precision = precision.Precision.BFLOAT16
 
-    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _narrow
-    enable_mkldnn_int8 = enable_onednn_int8 = _narrow
+    def enable_mkldnn_int8(self, mkldnn_int8_enabled_op_types: Collection[str] = ()) -> None:
+        """On the CPU, multiply by weights in int8, unless operators are listed and none is one of
+        the matrix products. The model need not have been calibrated."""
+        if not (listed := mkldnn_int8_enabled_op_types) or not PRODUCTS.isdisjoint(listed):
+            self._precision = precision.Precision.INT8
+
+    def mkldnn_int8_enabled(self) -> bool:
+        return self._precision is precision.Precision.INT8
+
+    enable_onednn_bfloat16, enable_onednn_int8 = enable_mkldnn_bfloat16, enable_mkldnn_int8
+    onednn_int8_enabled = mkldnn_int8_enabled
 
     def enable_tensorrt_engine(self, *settings: Any, **named: Any) -> NoReturn:
         raise UnsupportedError("sampan has kernels of its own, not TensorRT. Call enable_use_gpu.")

@@ -1,5 +1,6 @@
 """A model that any number of threads may feed and run at once."""
 
+import warnings
 from collections.abc import Sequence
 from typing import overload
 
@@ -8,6 +9,7 @@ from sampan.core import tensor
 from sampan.core.errors import DataError, suggest
 from sampan.core.mode import changed, plainly
 from sampan.core.place import device_at
+from sampan.core.precision import Precision
 from sampan.formats.interpreter import offsets_key
 from sampan.formats.program import Variable
 from sampan.inference.config import Config
@@ -25,6 +27,10 @@ class Predictor:
         with changed("device", self._device):
             self._runner = runner or Runner(config._read())
         self._runner.zeroes_padding = config._removes_padding
+        self._precision = config._precision if self._device.is_host else Precision.FLOAT32
+        if self._precision is not config._precision:
+            message = f"{config._precision} is for the CPU, so on {self._device.name} the model "
+            warnings.warn(f"{message}runs in the dtypes that it was exported in.", stacklevel=3)
         self._program = self._runner.program
         self._requests = Requests(self._device)
 
@@ -59,7 +65,8 @@ class Predictor:
             feed = request.inputs.copy() if inputs is None else self._runner.feeds.ordered(inputs)
             if inputs is not None:
                 feed = {name: moved(x, self._device) for name, x in feed.items()}
-            values = self._runner(feed)
+            with changed("precision", self._precision):
+                values = self._runner(feed)
             outputs = {}
             for name, variable in self._program.outputs.items():
                 outputs[name] = request.lasting(values[variable])

@@ -9,6 +9,7 @@ from sampan.core.device import current_device
 from sampan.core.errors import caller_location
 from sampan.core.formulas import Evaluator, evaluator
 from sampan.core.mode import CannotCapture, Edits, changed, mode
+from sampan.core.precision import Precision
 from sampan.core.size import Size, depends_on_data, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor, arrays_of
@@ -104,6 +105,8 @@ class Trace:
             # Its plans read weights unpacked, so packing them would be undone in every step.
             trained.update(ancestors([*backward.grads, *backward.measures]))
         frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
+        if capture.took_gradients and mode.precision is not Precision.FLOAT32:
+            frozen = frozenset()  # A model that is being trained must not be rounded for good.
         outputs += capture.checks
         choices = capture.zeroes_padding, mode.precision
         self.graph = Graph(inputs, outputs, capture.updates, frozen, *choices)

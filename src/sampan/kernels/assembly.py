@@ -52,7 +52,7 @@ class _Assembly:
         result: Buffer | Sink = self.results[0]
         if op.form is Form.EPILOGUE:
             number = len(self.buffers) + anchor
-            result = Sink(dtype, shape, lambda at, x: self.store(at, {number: x}), self.prefetch)
+            result = Sink(dtype, shape, lambda position, x: self.store(position, {number: x}))
         member.set(anchor)
         self.functions[type(op)](op, *map(self.source, inputs), result)
 
@@ -89,14 +89,6 @@ class _Assembly:
         values = [self.compute(number, position, known) for number in numbers]
         for buffer, value in zip(self.results, values, strict=True):
             buffer[position] = value
-
-    def prefetch(self, position: Position) -> None:
-        """The results, and the operands that the ops behind the anchor read a whole row of."""
-        first, members = len(self.buffers), self.kernel.members
-        read = {x for m in members if m.op.form is Form.ELEMENTWISE for x in m.inputs if x < first}
-        for buffer in (*(self.buffers[x] for x in sorted(read)), *self.results):
-            if len(buffer.shape) > 1 and is_one(buffer.strides[-1]):
-                buffer.prefetch(position)
 
     def compute(self, number: int, position: Position, known: dict[int, Value]) -> Value:
         """An operand's or a member's element. `known` holds those already found at `position`."""

@@ -39,7 +39,6 @@ class Sink:
     dtype: DType
     shape: Position
     write: Callable[[Position, Value], None]
-    prefetch: Callable[[Position], None]  # What writing there will touch.
 
     def __setitem__(self, key: Key, value: Value) -> None:
         self.write(_position(key), value)

@@ -10,7 +10,8 @@ from sampan.kernels.loops import (
     is_one,
     lanes,
     parallel,
-    reduce_several,
+    reduce,
+    row_sum,
     serial,
     when,
 )
@@ -40,24 +41,24 @@ from sampan.ops.quantised import (
     QuantiseRows,
 )
 
-ROUNDER = 1.5 * 2**23  # Added to a small whole number, it leaves that in the low bits.
-
 
 @kernel(QuantiseRows)
 def quantise_rows(op: QuantiseRows, x: Source, result: Buffer) -> None:
     (rows, depth), steps = x.shape, result.shape[1] - TRAILER
     for [row] in parallel(rows, cost=2 * depth):
-        lowest = as_value(-math.inf, float32)
-        high, low = reduce_several(depth, lowest, maximum, lambda k: [x[row, k], -x[row, k]], 2)
-        scale = at_least((high + low) * (1 / ROW_STEPS), LEAST_SCALE)
+        high = reduce(depth, as_value(-math.inf, float32), at_least, lambda k: x[row, k])
+        low = reduce(depth, as_value(math.inf, float32), at_most, lambda k: x[row, k])
+        total = row_sum(depth, float32, lambda k: x[row, k])  # Those two pass over a NaN.
+        scale = select(total == total, at_least((high - low) * (1 / ROW_STEPS), LEAST_SCALE), total)
         per_step = 1 / scale
 
         def code(term: Index) -> Value:
-            return _low_byte(call("roundeven", (x[row, term] + low) * per_step))
+            # Adding 2^23 rounds to a whole number, and sets only bits that a shift will drop.
+            return fma(x[row, term] - low, per_step, 2.0**23).bits_as(uint32)
 
         for k, terms in _steps(depth, steps):
             result[row, k] = _word(code, k, steps, terms)
-        result[row, steps], result[row, steps + 1] = scale.bits_as(uint32), (-low).bits_as(uint32)
+        result[row, steps], result[row, steps + 1] = scale.bits_as(uint32), low.bits_as(uint32)
 
 
 def _steps(depth: Index, steps: Index) -> Iterator[tuple[Index, Index]]:
@@ -69,17 +70,13 @@ def _steps(depth: Index, steps: Index) -> Iterator[tuple[Index, Index]]:
 
 
 def _word(code: Callable[[Index], Value], k: Index, steps: Index, terms: Index) -> Value:
-    word = code(k)
+    word = code(k) & 0xFF
     for byte in range(1, CODES):
         if isinstance(terms, int):
             word |= code(k + byte * steps) << 8 * byte
         else:
             word |= select(terms > byte, code(k + least(byte, terms - 1) * steps) << 8 * byte, 0)
     return word
-
-
-def _low_byte(whole: Value) -> Value:
-    return (whole + ROUNDER).bits_as(uint32) & 0xFF
 
 
 @kernel(PackQuantised)
@@ -99,7 +96,7 @@ def pack_quantised(op: PackQuantised, y: Source, result: Buffer) -> None:
             scale = at_least(size.value / COLUMN_STEPS, LEAST_SCALE)
 
             def code(term: Index) -> Value:
-                return _low_byte(call("roundeven", y[term, column] / scale))
+                return call("roundeven", y[term, column] / scale).to(int32).bits_as(uint32) & 0xFF
 
             for k in serial(0, steps):
                 terms = at_most((depth - k + steps - 1) // steps, CODES)

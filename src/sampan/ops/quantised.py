@@ -42,7 +42,8 @@ class QuantiseRows(Op):
         x = x.astype(np.float32).T
         least = x.min(0)
         scale = np.maximum((x.max(0) - least) * np.float32(1 / ROW_STEPS), np.float32(LEAST_SCALE))
-        return _words(np.rint((x - least) * (1 / scale)).astype(np.uint8), scale, least).T
+        codes = np.rint((x - least).astype(np.float64) * (1 / scale))
+        return _words(codes.astype(np.uint8), scale, least).T
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

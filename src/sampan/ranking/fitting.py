@@ -50,7 +50,10 @@ class Fitter:
     """`on_start` is given the first records that this one meets, before it trains on them."""
 
     def __init__(
-        self, model: ClickModel, on_start: Callable[[Records], None] = lambda first: None
+        self,
+        model: ClickModel,
+        on_start: Callable[[Records], None] = lambda first: None,
+        precision: str = "float32",
     ) -> None:
         self.model, self._on_start, settings = model, on_start, model.settings
         self.course = Course()
@@ -58,7 +61,7 @@ class Fitter:
         self._counting = Counting(model)
         optimizer = Adam(settings.learning_rate, parameters=model.network.parameters())
         self._sync = _synced(optimizer, settings)
-        self.trainer = Trainer(self._counting, self._sync)
+        self.trainer = Trainer(self._counting, self._sync, precision)
         self.layout = model.table.layout
         self._shuffler = np.random.default_rng([settings.seed, 1])
         self._pace: Pace | None = None

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 from sampan import nn
 from sampan.core.device import Device, current_device
 from sampan.core.dtype import HostArray
-from sampan.core.errors import NonFiniteError
+from sampan.core.errors import DataError, NonFiniteError
 from sampan.core.mode import changed
+from sampan.core.precision import TRAINING_PRECISIONS, Precision
 from sampan.core.tensor import Tensor
 from sampan.device.report import describe, device_info
 from sampan.ops.row_layout import RowLayout
@@ -43,12 +44,19 @@ _log = logging.getLogger(__name__)
 class Trainer:
     """`network` takes a mapping of slots and gives a dictionary of outputs, `loss` among them.
 
-    Without an optimizer only the table learns.
+    Without an optimizer only the table learns. `precision` is that of the operands of matrix
+    products in training. Weights, sums, the optimizer and inference stay float32.
     """
 
     def __init__(
-        self, network: nn.Layer, optimizer: Optimizer | BoxPSOptimizer | None = None
+        self,
+        network: nn.Layer,
+        optimizer: Optimizer | BoxPSOptimizer | None = None,
+        precision: str = "float32",
     ) -> None:
+        if precision not in TRAINING_PRECISIONS:
+            raise DataError(f"precision is {precision!r}. Use {' or '.join(TRAINING_PRECISIONS)}.")
+        self._precision = Precision(precision)
         self.sync = BoxPSOptimizer(optimizer) if isinstance(optimizer, Optimizer) else optimizer
         self.network, self.optimizer = network, self.sync.optimizer if self.sync else None
         self.report: dict[str, Any] = {}  # Of the latest dataset's run: see `device_info`.
@@ -134,6 +142,7 @@ class Trainer:
         try:
             with (
                 changed("device", table.device),
+                changed("precision", self._precision if trains else Precision.FLOAT32),
                 table.device.timer("train" if trains else "infer"),
             ):
                 if isinstance(step, SharedStep) and isinstance(table, SharedPass):

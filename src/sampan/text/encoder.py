@@ -335,6 +335,8 @@ class Encoder(nn.Layer):
             if self._batcher.prefix:
                 unpooled = ", left out of pooling" if self._batcher.skipped else ""
                 lines.append(f"prefix: {self._batcher.prefix!r}{unpooled}")
+        if self._precision is not Precision.FLOAT32:
+            lines.append(f"precision: {self._precision}")
         device = self._home
         where = f"threads: {self._threads}" if device.is_host else f"device: {device.name}"
         return "\n".join([*lines, where])

@@ -4,7 +4,7 @@ A kernel becomes `kernel(int64* words, void** arrays, int64* error, int64 thread
 It does one task of its parallel loop; given a task of -1, it only returns how many there are.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -74,9 +74,21 @@ class LlvmEmitter(VectorMemory):
                 pair = vectors[upper], vectors[upper + block]
                 picks = [size + j - block if j & block else j for j in range(size)]
                 for row, shift in ((upper, 0), (upper + block, block)):
-                    mask = ir.Constant(ir.VectorType(INT, size), [j + shift for j in picks])
-                    vectors[row] = self.builder.shuffle_vector(*pair, mask)
+                    vectors[row] = self._picked(*pair, (j + shift for j in picks))
         return [Value(vector, rows[0].dtype) for vector in vectors]
+
+    def in_step(self, function: Callable[[Value], Value], pair: Sequence[Value]) -> list[Value]:
+        """The function of two vectors, as one twice as wide, so that their steps alternate."""
+        width, (first, second) = self.width, (self.spread(x.handle) for x in pair)
+        with self._width(2 * width):
+            both = function(Value(self._picked(first, second, range(2 * width)), pair[0].dtype))
+        halves = (range(start, start + width) for start in (0, width))
+        return [Value(self._picked(both.handle, both.handle, x), both.dtype) for x in halves]
+
+    def _picked(self, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+        picks = list(lanes)
+        mask = ir.Constant(ir.VectorType(INT, len(picks)), picks)
+        return self.builder.shuffle_vector(first, second, mask)
 
     def variable(self, dtype: DType, uniform: bool = False) -> Accessors:
         element, per_lane = scalar_type(dtype), self.width > 0 and not uniform
@@ -158,10 +170,9 @@ class LlvmEmitter(VectorMemory):
     def _across_lanes(self, total: Any, combine: Callable[[Handle, Handle], Handle]) -> Handle:
         builder = self.builder
         while width := total.type.count // 2:
-            halves = (list(range(start, start + width)) for start in (0, width))
-            picks = [ir.Constant(ir.VectorType(INT, width), half) for half in halves]
+            halves = [self._picked(total, total, range(x, x + width)) for x in (0, width)]
             with self.vector(width):
-                total = combine(*(builder.shuffle_vector(total, total, pick) for pick in picks))
+                total = combine(*halves)
         return builder.extract_element(total, INT(0))
 
     @contextmanager

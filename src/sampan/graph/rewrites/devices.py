@@ -1,5 +1,7 @@
 """The last rewrites, which follow from what a device says of itself."""
 
+from functools import partial
+
 from sampan.core.device import Device
 from sampan.core.dtype import int32, uint32
 from sampan.core.size import ceil_divide, product
@@ -8,7 +10,7 @@ from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Node
 from sampan.graph.rewrites.engine import Rewrite
 from sampan.graph.rewrites.filters import pack_filters
-from sampan.graph.rewrites.panels import narrow_table, pack_right_operands
+from sampan.graph.rewrites.panels import attend_in_pairs, narrow_table, pack_right_operands
 from sampan.graph.rewrites.products import frozen_weight
 from sampan.ops import minimum, stack, zeros_like
 from sampan.ops.creation import Arange
@@ -29,7 +31,8 @@ ROWS_IN_PART = 64
 
 def rewrites_for(device: Device) -> list[Rewrite]:
     if device.is_host:
-        return [narrow_table, pack_right_operands(device), pack_filters(device.panel_width)]
+        narrowing = narrow_table, partial(attend_in_pairs, device)
+        return [*narrowing, pack_right_operands(device), pack_filters(device.panel_width)]
     rewrites: list[Rewrite] = [store_weights_by_rows, take_inputs_in_turns]
     rewrites += [sort_by_merging, sum_columns_in_parts] if device.has_groups else []
     return [*rewrites, leave_product_to_library] if device.has_library else rewrites

@@ -1,14 +1,18 @@
 """Products by panels, at the graph's precision."""
 
+from types import UnionType
+
 from sampan.core.device import Device
 from sampan.core.dtype import bfloat16, float32
+from sampan.core.op import View
 from sampan.core.precision import Precision
 from sampan.core.size import ceil_divide, product
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor
 from sampan.graph.ir import Graph, Input, Node, ancestors
 from sampan.graph.rewrites.engine import Rewrite
-from sampan.ops.elementwise import cast
+from sampan.ops.attention import Attention
+from sampan.ops.elementwise import Cast, cast
 from sampan.ops.indexing import Gather
 from sampan.ops.panels import Pack, PackedMatmul, PackPairs, PairedMatmul
 from sampan.ops.products import Matmul
@@ -29,9 +33,10 @@ def pack_right_operands(device: Device) -> Rewrite:
         precision, (left, right) = _precision_of(node, graph), node.inputs
         is_rounded = precision is Precision.BFLOAT16
         is_paired = (is_rounded or dtype is bfloat16) and device.multiplies_pairs
-        x, y = _in_bfloat16(left) if is_paired else Tensor(left), Tensor(right)
+        x, y = _in_bfloat16(left) if is_paired or _is_widened(left) else Tensor(left), Tensor(right)
         if y.ndim == 2:  # Every row meets the same weights, so rows of all batches share tiles.
             x = Reshape((product(x.shape[:-1]), x.shape[-1]))(x)
+        x = x if is_paired else cast(x, dtype)
         count, shape = ceil_divide(y.shape[-1], width), node.shape
         if precision is Precision.INT8:
             return QuantisedMatmul(shape, width)(QuantiseRows()(x), PackQuantised(count, width)(y))
@@ -40,6 +45,16 @@ def pack_right_operands(device: Device) -> Rewrite:
         return PackedMatmul(shape, width)(x, Pack(count, width, bfloat16 if is_rounded else None)(y))
 
     return pack_right_operand
+
+
+def attend_in_pairs(device: Device, node: Node, graph: Graph) -> Tensor | None:
+    """Below float32, on a device that multiplies pairs, attention is in bfloat16."""
+    if graph.precision is Precision.FLOAT32 or node.spec.dtype is not float32:
+        return None
+    if not isinstance(node.op, Attention) or node.op.single or not device.multiplies_pairs:
+        return None
+    vectors = (_in_bfloat16(x, View) for x in node.inputs[:3])
+    return cast(node.op(*vectors, *map(Tensor, node.inputs[3:])), float32)
 
 
 def narrow_table(node: Node, graph: Graph) -> Tensor | None:
@@ -67,8 +82,14 @@ def _precision_of(node: Node, graph: Graph) -> Precision:
     return graph.precision
 
 
-def _in_bfloat16(x: Node) -> Tensor:
-    """Rounded before any view, so that the kernel which makes it can do that, and only once."""
-    if isinstance(x.op, Reshape | Transpose):
-        return x.op(_in_bfloat16(x.inputs[0]))
-    return cast(Tensor(x), bfloat16)
+def _is_widened(x: Node) -> bool:
+    while isinstance(x.op, Reshape | Transpose):
+        x = x.inputs[0]
+    return isinstance(x.op, Cast) and x.inputs[0].spec.dtype is bfloat16
+
+
+def _in_bfloat16(x: Node, views: type | UnionType = Reshape | Transpose) -> Tensor:
+    """Rounded before those views, so that the kernel which makes it can do that, and only once."""
+    if isinstance(x.op, views):
+        return x.op(_in_bfloat16(x.inputs[0], views))
+    return Tensor(x.inputs[0]) if _is_widened(x) else cast(Tensor(x), bfloat16)

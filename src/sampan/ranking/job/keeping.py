@@ -35,7 +35,7 @@ class Keeper:
         self.checkpoints = saved.checkpoints if saved else []
         settings = _resumed_settings(config, saved, say) if saved else config.settings
         self.model = self._new_model(settings)
-        self.fitter = Fitter(self.model, self._start)
+        self.fitter = Fitter(self.model, self._start, config.run.precision)
         if not saved:
             return _describe(schema, say)
         latest = self.checkpoints[-1]

@@ -5,9 +5,7 @@ may follow the number of threads without changing a bit. Every precision has the
 of the depth is a 32-bit word of each operand, which holds one, two or four terms.
 """
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from sampan.core.dtype import DType, float32, int32
@@ -15,7 +13,7 @@ from sampan.devices.cpu import dots
 from sampan.devices.cpu.emitter import cpu_emitter
 from sampan.devices.cpu.memory import CACHE_LINE
 from sampan.devices.cpu.tuned import tuned
-from sampan.devices.cpu.tuned.operands import BLOCK_DEPTH, BLOCK_ROWS, Block, Left, left_operand
+from sampan.devices.cpu.tuned.operands import BLOCK_DEPTH, BLOCK_ROWS, Block, left_operand
 from sampan.devices.cpu.tuned.tile import MultiplyAdd, Tile, row_tiles, share
 from sampan.kernels.buffers import Buffer, Sink
 from sampan.kernels.loops import each, is_one, lanes, parallel, serial, volume, when, workers
@@ -29,7 +27,8 @@ BLOCK_COLUMNS = 256
 # Enough tasks that a slow thread is made up for, unless each would be under a few microseconds.
 TASKS_PER_THREAD = 8
 STEPS_IN_TASK = 1 << 16
-PREFETCH_LEFT = PREFETCH_RESULT = True
+PREFETCH_LEFT = True
+FEW_ROWS, SHALLOW_DEPTH = 32, 128
 
 
 @tuned(PackedMatmul)
@@ -77,11 +76,11 @@ class Product:
         x, panels, isa = self.x, self.panels, cpu_emitter().isa
         batches, rows = batch_axes(x, panels, self.result), x.shape[-2]
         width, panel_count = isa.panel_width, ceil_divide(self.result.shape[-1], isa.panel_width)
-        depth_blocks = greatest(ceil_divide(self.steps, BLOCK_DEPTH), 1)
+        depth_blocks = self._depth_blocks()
         row_blocks, groups = self._division(volume(batches), panel_count)
         # Sums outlive their tile only if the depth is taken in several blocks.
-        is_deep = not is_one(depth_blocks)
-        shape = (BLOCK_ROWS, BLOCK_COLUMNS + 16) if is_deep else (isa.tile_rows, width)
+        is_deep = select(as_value(depth_blocks) > 1, 1, 0)
+        shape = (isa.tile_rows, width) if is_one(depth_blocks) else (BLOCK_ROWS, BLOCK_COLUMNS + 16)
 
         for *batch, row_block, group in parallel(*batches, row_blocks, groups, cost=self._cost()):
             top, height = share(rows, row_blocks, row_block)
@@ -102,15 +101,17 @@ class Product:
                         select(turns, start + depth, select(panel + 1 == end, 0, start)),
                     )
                     for tile, first, tall in row_tiles(height, self.tallest):
-                        own = sums.moved(first, (panel - first_panel) * width) if is_deep else sums
-                        if PREFETCH_RESULT:
-                            with when(~deeper):
-                                for _, _, position in self._elements(block, first, tall, panel, 1):
-                                    self.result.prefetch(position)
+                        own = sums.moved(first * is_deep, (panel - first_panel) * width * is_deep)
                         self._tile(block, left, (tile, first, tall), panel, coming, own)
                         with when(~deeper):
                             for i, j, position in self._elements(block, first, tall, panel, isa.tile_vectors):
                                 self.result[position] = self.finish(own[i, j], top + first + i, panel, j)
+
+    def _depth_blocks(self) -> Index:
+        """Few rows wait for memory. It rests during a step's first block and its last, so theirs
+        are short."""
+        many, few = (greatest(ceil_divide(self.steps, x), 1) for x in (BLOCK_DEPTH, SHALLOW_DEPTH))
+        return 1 if is_one(few) else select(as_value(self.x.shape[-2]) > FEW_ROWS, many, few)
 
     def _cost(self) -> Index:
         rows, columns = self.x.shape[-2], self.result.shape[-1]
@@ -157,7 +158,7 @@ class Product:
     def _tile(
         self,
         block: Block,
-        left: Left,
+        left: Buffer,
         rows: tuple[Value, Index, Index],
         panel: Value,
         coming: tuple[Value, Value],

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sampan.core.dtype import DType, bfloat16
+from sampan.core.dtype import DType, bfloat16, uint32
 from sampan.kernels.buffers import Buffer
 from sampan.kernels.loops import Position, is_one, lanes, serial
 from sampan.kernels.products import paired_step
@@ -15,8 +15,6 @@ BLOCK_DEPTH = 384
 # At a stride of 1 KiB, a block's 384 lines take most of the 512 that they can reach in such an L2.
 CROWDING_STRIDE = 256
 LINE_WORDS = 16
-
-Left = Buffer
 
 
 class Block(NamedTuple):
@@ -32,12 +30,12 @@ class Block(NamedTuple):
 def left_operand(x: Buffer, block: Block, word: DType) -> Buffer:
     """Read it where it is, unless it must be converted or its stride may crowd a few cache sets."""
     batch, top, height, start, steps = block
-    depth, (row_stride, stride) = x.shape[-1], x.strides[-2:]
+    depth, stride = x.shape[-1], x.strides[-1]
     is_paired = x.dtype is bfloat16 and not word.is_float
     if x.dtype is word and isinstance(stride, int) and (stride % CROWDING_STRIDE or not stride):
         return x.moved(*batch, top, start)
-    if is_paired and is_one(stride) and _is_even(depth) and _is_even(row_stride):
-        return _as_words(x.moved(*batch, top, 2 * start), word)
+    if is_paired and has_words(x):
+        return as_words(x.moved(*batch, top, 2 * start))
 
     def step(i: Index, k: Index) -> Value:
         if is_paired:
@@ -57,12 +55,14 @@ def left_operand(x: Buffer, block: Block, word: DType) -> Buffer:
         for k in lanes(count):
             staged[i, k] = x[(*batch, top + i, terms * start + k)]
         staged[i, count] = 0
-    return _as_words(staged, word) if is_paired else staged
+    return as_words(staged) if is_paired else staged
 
 
-def _is_even(size: Index) -> bool:
-    return isinstance(size, int) and not size % 2
+def has_words(x: Buffer) -> bool:
+    """Whether the rows of a 16-bit matrix, or of some heads' matrices, are whole 32-bit words."""
+    sizes = x.shape[-1], x.strides[-2], x.strides[-3 if len(x.shape) > 3 else -2]
+    return is_one(x.strides[-1]) and all(isinstance(n, int) and not n % 2 for n in sizes)
 
 
-def _as_words(x: Buffer, word: DType) -> Buffer:
-    return Buffer(x.memory, word, (BLOCK_ROWS, BLOCK_DEPTH), (x.strides[-2] // 2, 1))
+def as_words(x: Buffer) -> Buffer:
+    return Buffer(x.memory, uint32, (x.shape[0], x.shape[1] // 2), (x.strides[0] // 2, 1))
