@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sampan import jit, nn, ops
 from sampan.core.device import Device, require_precision
 from sampan.core.errors import DataError, ModelError, NonFiniteError, UnsupportedError
-from sampan.core.mode import changed, no_grad
+from sampan.core.mode import Edits, changed, no_grad
 from sampan.core.place import device_at
 from sampan.core.precision import Precision
 from sampan.core.system import usable_cpus
@@ -66,6 +66,7 @@ class Encoder(nn.Layer):
         super().__init__()
         self.model, self.pooling = model, pooling
         self._batcher, self._threads, self._precision = batcher, threads, precision
+        self._found_home: tuple[object, Device] = None, model.first_weight._device
         self._companions: dict[str, Path] = {}
         self._hidden_states = jit.to_static(model.hidden_states, [_IDS, _MASK, _IDS])
         self._logits = jit.to_static(model.logits, [_IDS, _MASK, _IDS])
@@ -296,7 +297,10 @@ class Encoder(nn.Layer):
 
     @property
     def _home(self) -> Device:
-        return self.model.first_weight._device
+        """Every call asks, so the layers are searched again only after one may have moved."""
+        if self._found_home[0] is not (latest := Edits.latest):
+            vars(self)["_found_home"] = latest, self.model.first_weight._device
+        return self._found_home[1]
 
     def _require_task(self) -> Task:
         if self.model.task is None:

@@ -33,7 +33,6 @@ class Model(nn.Layer):
 
     @property
     def first_weight(self) -> Tensor:
-        """Every call asks for it, so it does not list the others."""
         layers = self.named_sublayers(include_self=True)
         held: Iterator[Tensor | None] = (x for _, y in layers for x in y._parameters.values())
         return next(x for x in held if x is not None)

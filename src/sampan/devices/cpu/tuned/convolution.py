@@ -9,7 +9,7 @@ from collections.abc import Callable
 from sampan.core.dtype import float32, int64
 from sampan.devices.cpu.emitter import cpu_emitter
 from sampan.devices.cpu.tuned import tuned
-from sampan.devices.cpu.tuned.operands import BLOCK_DEPTH
+from sampan.devices.cpu.tuned.division import BLOCK_DEPTH
 from sampan.devices.cpu.tuned.tile import Tile, share
 from sampan.kernels.buffers import Buffer, Sink
 from sampan.kernels.loops import each, is_one, lanes, parallel, serial, sizes, volume

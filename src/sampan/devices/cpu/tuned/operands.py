@@ -3,46 +3,45 @@
 from typing import NamedTuple
 
 from sampan.core.dtype import DType, bfloat16, uint32
+from sampan.devices.cpu.tuned.division import BLOCK_DEPTH, BLOCK_ROWS, Task
 from sampan.kernels.buffers import Buffer
-from sampan.kernels.loops import Position, is_one, lanes, serial
+from sampan.kernels.loops import is_one, lanes, serial
 from sampan.kernels.products import paired_step
 from sampan.kernels.values import Index, Value, least
 
-# A block of the left operand is reread for every panel: 144 x 384 x 4 B = 216 KiB, which with the
-# sums and two panels stays inside a 512 KiB L2.
-BLOCK_ROWS = 144
-BLOCK_DEPTH = 384
 # At a stride of 1 KiB, a block's 384 lines take most of the 512 that they can reach in such an L2.
 CROWDING_STRIDE = 256
 LINE_WORDS = 16
 
 
 class Block(NamedTuple):
-    """What one sweep of the tile covers: some rows of one batch, over some of the steps."""
+    """A task's rows, over some of the steps."""
 
-    batch: Position
-    top: Index
-    height: Index
+    task: Task
     start: Index
     depth: Index
 
 
+def is_staged(x: Buffer, word: DType) -> bool:
+    """It is read where it is, unless it must be converted or its stride may crowd a few sets."""
+    if x.dtype is word and isinstance(stride := x.strides[-1], int):
+        return stride > 0 and not stride % CROWDING_STRIDE
+    return word.is_float or x.dtype is word or not has_words(x)
+
+
 def left_operand(x: Buffer, block: Block, word: DType) -> Buffer:
-    """Read it where it is, unless it must be converted or its stride may crowd a few cache sets."""
-    batch, top, height, start, steps = block
-    depth, stride = x.shape[-1], x.strides[-1]
+    """[rows, steps]"""
+    ((batch, top, height, *_), start, steps), depth = block, x.shape[-1]
     is_paired = x.dtype is bfloat16 and not word.is_float
-    if x.dtype is word and isinstance(stride, int) and (stride % CROWDING_STRIDE or not stride):
-        return x.moved(*batch, top, start)
-    if is_paired and has_words(x):
-        return as_words(x.moved(*batch, top, 2 * start))
+    if not is_staged(x, word):
+        return as_words(x.moved(*batch, top, 2 * start)) if is_paired else x.moved(*batch, top, start)
 
     def step(i: Index, k: Index) -> Value:
         if is_paired:
             return paired_step(lambda term: x[(*batch, top + i, term)], start + k, depth)
         return x[(*batch, top + i, start + k)]
 
-    if not is_one(stride):  # Its rows lie side by side, as in a weight's gradient.
+    if not is_one(x.strides[-1]):  # Its rows lie side by side, as in a weight's gradient.
         staged = Buffer.local(word, BLOCK_DEPTH, BLOCK_ROWS)
         for k in serial(0, steps):
             for i in lanes(height):

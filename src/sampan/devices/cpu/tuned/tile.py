@@ -9,6 +9,7 @@ from sampan.kernels.loops import Variable, serial, when
 from sampan.kernels.values import Index, Number, Value, ceil_divide, fma, greatest
 
 MultiplyAdd = Callable[[Value, Value, Value], Value]
+Prefetch = Callable[[Value, int], None]  # Called before so many steps from k on.
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Tile:
     right: Callable[[Value, Value], Value]
     initial: Callable[[int, Value], Number]
     finish: Callable[[int, Value, Value], None]
-    prefetch: Callable[[Value, int], None] = lambda k, steps: None  # Before so many steps.
+    prefetch: Prefetch = lambda k, steps: None
     lanes: int | None = None  # Of a vector, if fewer than the widest has.
     unroll: int | None = None
     multiply_add: MultiplyAdd = fma
