@@ -7,6 +7,7 @@ rows from and to the full table. The peer's batches are laid out before its cloc
 
 import statistics
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,10 +19,9 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import (
     SplitTableBatchedEmbeddingBagsCodegen,
 )
 
-from benchmarks import THREADS
-from benchmarks.click_log import DENSE, SLOTS, WIDTH, Log, dnn_trainer
+from benchmarks import THREADS, limits
+from benchmarks.click_log import WIDTH, Log, dnn_trainer
 from benchmarks.paired import print_table, speedup, take_turns, versions
-from benchmarks.peak import fma_peak
 from sampan.ranking.fitting import Fitter
 from sampan.ranking.model import ClickModel
 from sampan.ranking.records import Records
@@ -39,16 +39,18 @@ class Peer:
         self.bags = SplitTableBatchedEmbeddingBagsCodegen(
             tables, optimizer=EmbOptimType.EXACT_ROWWISE_ADAGRAD, learning_rate=0.05
         )
-        self.linears = [torch.nn.Linear(*n) for n in pairwise([SLOTS * WIDTH + DENSE, *hidden, 1])]
+        width = len(tables) * WIDTH + log.dense.shape[1]
+        self.linears = [torch.nn.Linear(*n) for n in pairwise([width, *hidden, 1])]
         layers = [each for linear in self.linears for each in (linear, torch.nn.ReLU(inplace=True))]
         self.mlp = torch.nn.Sequential(*layers[:-1])
         self.optimizer = torch.optim.Adam(self.mlp.parameters(), 0.0005, fused=True)
-        self.offsets = torch.arange(SLOTS * BATCH + 1)
+        self.offsets = torch.arange(len(tables) * BATCH + 1, dtype=getattr(torch, log.ids.dtype.name))
         columns = (torch.from_numpy(x).split(BATCH) for x in (log.ids, log.dense, log.labels))
         self.batches = [(ids.T.flatten(), *rest) for ids, *rest in zip(*columns, strict=True)]
 
     def logits(self, ids: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
-        return self.mlp(torch.cat([self.bags(ids, self.offsets), dense], dim=1))[:, 0]
+        pooled = self.bags(ids, self.offsets[: len(ids) + 1])
+        return self.mlp(torch.cat([pooled, dense], dim=1) if dense.numel() else pooled)[:, 0]
 
     def train_pass(self) -> float:
         total = 0.0
@@ -75,28 +77,44 @@ class Peer:
 
 
 def main() -> None:
-    print("\n## Training `dnn`, float32, median rows a second")
+    print("\n## Training `dnn`, median rows a second")
     print(versions("sampan", "torch", "fbgemm-gpu-cpu"))
     torch.set_num_threads(THREADS)
-    peak = fma_peak()
-    print(f"FMA peak on {THREADS} threads: {peak / 1e9:.0f} GFLOP/s")
-    header = ["Hidden", "sampan", "PyTorch + FBGEMM", "Speed over the peer", "Share of FMA peak"]
+    log = Log(RECORDS)
     with threads.limit(THREADS):
-        print_table(header, rows(Log(RECORDS), peak))
+        header = ["Hidden", "sampan", "PyTorch + FBGEMM", "Speed over it", "Share of the FMA peak"]
+        print_table(header, rows(log))
+        if not limits.has_instruction("bfloat16"):
+            return print("\nbfloat16 is not measured: this CPU lacks its instruction.")
+        header = ["bfloat16", "float32", "Speed over float32", "Held-out AUC", "In float32"]
+        print_table(header, [in_bfloat16(log)])
 
 
-def rows(log: Log, peak: float) -> Iterator[list[str]]:
-    records = log.records
+def rows(log: Log) -> Iterator[list[str]]:
+    records, peak = log.records, limits.arithmetic()
     for hidden in [(400, 400, 400), (128, 64)]:
         trainer, peer = dnn_trainer(hidden, BATCH), Peer(log, hidden)
         check_answers(trainer, peer, records, log)
-        runs = {"ours": lambda t=trainer: t.train_pass(records), "peer": peer.train_pass}
-        seconds = take_turns(runs, ROUNDS)
-        ours, theirs = (RECORDS / statistics.median(seconds[name]) for name in runs)
+        runs = {"ours": partial(trainer.train_pass, records), "peer": peer.train_pass}
+        seconds = take_turns(runs | {"peak": peak.run}, ROUNDS)
+        rates = (f"{RECORDS / statistics.median(seconds[name]):,.0f}" for name in runs)
         # Each weight is in three products, of two operations each: forward, and two gradients.
-        flops = 6 * sum(linear.weight.numel() for linear in peer.linears)
-        ratio, share = speedup(seconds["ours"], seconds["peer"]), f"{ours * flops / peak:.0%}"
-        yield [",".join(map(str, hidden)), f"{ours:,.0f}", f"{theirs:,.0f}", ratio, share]
+        operations = 6 * RECORDS * sum(linear.weight.numel() for linear in peer.linears)
+        share = statistics.median(peak.shares(seconds["peak"], operations, seconds["ours"]))
+        ratio = speedup(seconds["ours"], seconds["peer"])
+        yield [",".join(map(str, hidden)), *rates, ratio, f"{share:.0%}"]
+
+
+def in_bfloat16(log: Log) -> list[str]:
+    """`dnn` 400,400,400. The AUC is after one pass, on a fifth of the log that is held out."""
+    own, held = (log.records.take(x) for x in np.split(np.arange(RECORDS), [RECORDS * 4 // 5]))
+    trainers = {x: dnn_trainer((400, 400, 400), BATCH, x) for x in ("bfloat16", "float32")}
+    for name, trainer in trainers.items():
+        log.require_learning(name, trainer.train_pass(own))
+    aucs = [f"{x.model.evaluate([held])[0].auc:.4f}" for x in trainers.values()]
+    seconds = take_turns({name: partial(x.train_pass, own) for name, x in trainers.items()}, ROUNDS)
+    rates = (f"{len(own) / statistics.median(times):,.0f}" for times in seconds.values())
+    return [*rates, speedup(*seconds.values()), *aucs]
 
 
 def check_answers(trainer: Fitter, peer: Peer, records: Records, log: Log) -> None:

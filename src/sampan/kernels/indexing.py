@@ -3,7 +3,7 @@
 import operator
 
 from sampan.core.dtype import int32, int64, uint32, uint64
-from sampan.kernels.buffers import Buffer
+from sampan.kernels.buffers import LINE_BYTES, Buffer
 from sampan.kernels.loops import (
     Position,
     Variable,
@@ -54,6 +54,8 @@ def gather(op: Gather, position: Position, table: Buffer, indices: Buffer) -> Va
         coming = (*picked[:axis], ahead, *picked[axis + 1 :])
         row = indices.get(coming, ahead < indices.shape[axis]).to(int64)
         table.prefetch((*before, row, *after))
+        if isinstance(width := table.shape[-1], int) and width * table.dtype.bytes <= 2 * LINE_BYTES:
+            table.prefetch((*before, row, *after[:-1], width - 1))  # It may end in the next line.
     row, inside = require_row(op, indices[picked], table.shape[op.axis])
     return table.get((*before, row, *after), inside)
 

@@ -1,12 +1,14 @@
 """Rewrites that give matrix products the shapes that they run fastest in."""
 
+from sampan.core.op import Form
 from sampan.core.size import identical
 from sampan.core.tensor import Tensor
-from sampan.graph.ir import Graph, Node
+from sampan.graph.ir import Graph, Node, apply
 from sampan.ops import concat, split
 from sampan.ops.arithmetic import Add
 from sampan.ops.products import Matmul
-from sampan.ops.views import Transpose
+from sampan.ops.slicing import Slice
+from sampan.ops.views import Reshape, Transpose
 
 
 def frozen_weight(node: Node, graph: Graph) -> Node | None:
@@ -58,3 +60,23 @@ def thin_product_as_sum(node: Node, graph: Graph) -> Tensor | None:
     if isinstance(node.inputs[0].op, Transpose):  # A weight's gradient: keep lanes along memory.
         return (x.moveaxis(-1, -2) * y).sum(-2).unsqueeze(-1)
     return (x * y.moveaxis(-1, -2)).sum(-1, keepdim=True)
+
+
+def multiply_only_what_is_read(node: Node, graph: Graph) -> Tensor | None:
+    """Some columns of a product, as in the gradient of one part of a concatenation."""
+    match node:
+        case Node(Slice([0, first], [1, step], [rows, count]), [Node(Matmul(), [x, y]) as whole]):
+            is_frozen = graph.frozen.intersection(y.inputs or [y])  # It would be kept twice.
+            if identical(rows, x.shape[0]) and not (graph.escapes(whole) or is_frozen):
+                return Tensor(x) @ Slice((0, first), (1, step), (y.shape[0], count))(Tensor(y))
+    return None
+
+
+def finish_before_reshaping(node: Node, graph: Graph) -> Node | None:
+    """A reshape between a product and a function of its elements would keep the two apart."""
+    match node:
+        case Node(op, [Node(Reshape(), [Node(Matmul()) as whole]) as view]):
+            if op.form is Form.ELEMENTWISE and not graph.escapes(whole):
+                finished = apply(op, whole, location=node.location)
+                return None if graph.escapes(view) else apply(view.op, finished)
+    return None

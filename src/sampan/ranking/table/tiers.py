@@ -1,6 +1,5 @@
 """The full sparse table. Training sees only the rows that one pass copies out of it."""
 
-import hashlib
 import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, starmap
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from sampan.core.errors import DataError, ShapeError
 from sampan.ops.row_layout import RowLayout
@@ -267,4 +267,4 @@ class SparseTable:
 
 def _digest(keys: Keys) -> bytes:
     """It tells whether a write is of the keys that were read, in less memory than a copy."""
-    return hashlib.sha256(np.ascontiguousarray(keys).data).digest()
+    return xxhash.xxh3_128_digest(np.ascontiguousarray(keys).data)
