@@ -7,9 +7,28 @@ import sys
 from benchmarks.paired import hardware
 
 ENCODER_PARTS = ("encoders", "exports", "startup", "memory")
-CLICK_PARTS = ("clicks", "raw_text", "keys", "slot_pooling", "slot_text", "passes", "scaling", "collectives")
+CLICK_PARTS = (
+    "clicks",
+    "raw_text",
+    "keys",
+    "slot_pooling",
+    "slot_text",
+    "passes",
+    "scaling",
+    "collectives",
+)
 TABLE_PARTS = ("table", "capped", "stores")
-PARTS = ("limits", *ENCODER_PARTS, "tasks", "answers", *CLICK_PARTS, *TABLE_PARTS, "models", "ops", "eager")
+PARTS = (
+    "limits",
+    *ENCODER_PARTS,
+    "tasks",
+    "answers",
+    *CLICK_PARTS,
+    *TABLE_PARTS,
+    "models",
+    "ops",
+    "eager",
+)
 DEVICE_PARTS = ("opencl", "gpu")  # Run only when named, since each needs its device.
 
 

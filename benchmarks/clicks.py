@@ -44,7 +44,9 @@ class Peer:
         layers = [each for linear in self.linears for each in (linear, torch.nn.ReLU(inplace=True))]
         self.mlp = torch.nn.Sequential(*layers[:-1])
         self.optimizer = torch.optim.Adam(self.mlp.parameters(), 0.0005, fused=True)
-        self.offsets = torch.arange(len(tables) * BATCH + 1, dtype=getattr(torch, log.ids.dtype.name))
+        self.offsets = torch.arange(
+            len(tables) * BATCH + 1, dtype=getattr(torch, log.ids.dtype.name)
+        )
         columns = (torch.from_numpy(x).split(BATCH) for x in (log.ids, log.dense, log.labels))
         self.batches = [(ids.T.flatten(), *rest) for ids, *rest in zip(*columns, strict=True)]
 

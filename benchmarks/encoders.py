@@ -59,7 +59,9 @@ def rows(name: str, precision: str) -> Iterator[list[str]]:
         errors = checked({"sampan": encoder.hidden_states, **peers}, exact, ids, mask, precision)
         ours = {"sampan": partial(encoder.hidden_states, ids, mask), "peak": peak.run}
         seconds, fastest = against_fastest(ours, {x: partial(peers[x], ids, mask) for x in peers})
-        medians = {each: f"{1000 * statistics.median(times):.2f}" for each, times in seconds.items()}
+        medians = {
+            each: f"{1000 * statistics.median(times):.2f}" for each, times in seconds.items()
+        }
         shares = peak.shares(seconds["peak"], operations(model, lengths), seconds["sampan"])
         yield [
             *(title, *(medians.get(each, "") for each in ("sampan", *PEERS))),

@@ -33,7 +33,7 @@ class Limit(NamedTuple):
 
 def has_instruction(precision: str) -> bool:
     isa = choose()
-    found = {"bfloat16": isa.has("avx512bf16"), "int8": bool(byte_instruction(isa))}
+    found = {"bfloat16": isa.multiplies_pairs, "int8": bool(byte_instruction(isa))}
     return found.get(precision, True)
 
 

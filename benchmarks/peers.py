@@ -65,7 +65,9 @@ def onnx_runtime(model: str, precision: str) -> Engine:
     def quantise(model: str, folder: Path) -> None:
         from onnxruntime.quantization import quantize_dynamic
 
-        extra = {"DefaultTensorType": 1}  # float32, for the fused operators that ONNX does not know.
+        extra = {
+            "DefaultTensorType": 1
+        }  # float32, for the fused operators that ONNX does not know.
         quantize_dynamic(exact, folder / "model.onnx", per_channel=True, extra_options=extra)
 
     if precision == "int8":
@@ -191,7 +193,9 @@ def _converted(
     model: str, package: str, convert: Callable[[str, Path], None], precision: str = "float32"
 ) -> Path:
     """The folder of the model in a peer's own format, made on first use."""
-    folder = BUILD / model.strip("/").replace("/", "--") / f"{package}-{version(package)}-{precision}"
+    folder = (
+        BUILD / model.strip("/").replace("/", "--") / f"{package}-{version(package)}-{precision}"
+    )
     if not folder.exists():
         partial = folder.with_name(f"{folder.name}.partial")
         partial.mkdir(parents=True, exist_ok=True)

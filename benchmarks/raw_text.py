@@ -24,6 +24,7 @@ from sampan.ranking.logs.keys import count_buckets
 
 ROWS, PIECE, ROUNDS = 5_000_000, 250_000, 3
 HIDDEN = (128, 64)
+FLAGS = "--model dnn --epochs 1 --batch-size 1024 --dropout 0 --l2 0 --embed-threshold 0"
 EMPTY_SHARE = 0.1  # Of the counts, and of every third slot.
 
 
@@ -64,16 +65,26 @@ def write(path: Path, log: Log, rows: int) -> None:
             masks = (random.random(counts.shape[1]) < share for share in shares)
             cells = [pa.array(x, mask=mask) for x, mask in zip(columns, masks, strict=True)]
             arrays = [pa.array(log.labels[part].astype(int)), *(x.cast(pa.string()) for x in cells)]
-            pyarrow.csv.write_csv(pa.table(arrays, list(map(str, range(len(arrays))))), file, options)
+            pyarrow.csv.write_csv(
+                pa.table(arrays, list(map(str, range(len(arrays))))), file, options
+            )
 
 
 def ours(path: Path) -> tuple[float, float]:
     """The seconds, and the epoch's log loss."""
     out = path.with_name("model")
-    flags = "--model dnn --epochs 1 --batch-size 1024 --dropout 0 --l2 0 --embed-threshold 0".split()  # noqa: SIM905
     hidden = ",".join(map(str, HIDDEN))
     seconds, _ = command(
-        "train", path, *flags, "--hidden", hidden, "--threads", THREADS, "--out", out, "--overwrite"
+        "train",
+        path,
+        *FLAGS.split(),
+        "--hidden",
+        hidden,
+        "--threads",
+        THREADS,
+        "--out",
+        out,
+        "--overwrite",
     )
     return seconds, folders.read_model_manifest(out).checkpoints[-1].progress.best_train_loss
 
@@ -108,6 +119,8 @@ def peer(path: Path) -> tuple[float, float]:
     weights = model.mlp.state_dict(), model.bags.split_embedding_weights()
     torch.save(weights, path.with_name("model.pt"))
     for slot, x in enumerate(encoded):
-        with pa.ipc.new_file(path.with_name(f"{slot}.arrow"), pa.schema({"id": pa.string()})) as file:
+        with pa.ipc.new_file(
+            path.with_name(f"{slot}.arrow"), pa.schema({"id": pa.string()})
+        ) as file:
             file.write_table(pa.table({"id": x.dictionary}))
     return time.perf_counter() - start, loss

@@ -1,17 +1,46 @@
+from contextlib import contextmanager
+from dataclasses import replace
+
 import pytest
 
 from sampan.core.device import Devices
 from sampan.devices.cpu.device import CpuDevice
-from sampan.devices.cpu.isa import ISAS
+from sampan.devices.cpu.isa import ISAS, choose
 
 _devices = {isa.name: CpuDevice(isa.name) for isa in ISAS}
 
 
-@pytest.fixture(params=list(_devices), scope="module")
+def _emulating(name):
+    """It multiplies pairs and bytes, but has the instruction for neither."""
+    flags = choose(name).features.split(",")
+    flags = ["-" + x[1:] if x.endswith(("vnni", "bf16", "i8mm")) else x for x in flags]
+    device = CpuDevice(name)
+    device.isa = replace(choose(name), features=",".join(flags), multiplies_pairs=True)
+    return device
+
+
+_emulated = {f"{name}-emulated": _emulating(name) for name in ("avx512", "avx2")}
+
+
+@contextmanager
+def running_on(device):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(Devices.opened, "cpu", device)
+        patch.setattr(Devices, "default", device)
+        patch.setenv("SAMPAN_EAGER", "compiled")
+        yield device.isa
+
+
+# NEON's tile has tests of its own, as ARM's code.
+@pytest.fixture(params=[x for x in _devices if x != "neon" or choose().name == x], scope="module")
 def isa(request):
     """Runs the test on each instruction set's code. LLVM narrows one that this CPU lacks."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(Devices.opened, "cpu", _devices[request.param])
-        patch.setattr(Devices, "default", _devices[request.param])
-        patch.setenv("SAMPAN_EAGER", "compiled")
-        yield _devices[request.param].isa
+    with running_on(_devices[request.param]) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=[choose().name, "portable", *_emulated], scope="module")
+def dots(request):
+    """Runs the test with this CPU's dot products, with none, and with each emulation of them."""
+    with running_on((_devices | _emulated)[request.param]) as chosen:
+        yield chosen

@@ -1,8 +1,6 @@
 """Matmul and attention on each instruction set's tile, at awkward sizes and beside guard pages."""
 
-import ctypes
 import dataclasses
-import mmap
 import re
 
 import numpy as np
@@ -12,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sampan as paddle
-from sampan.core.device import Array
 from sampan.core.errors import IndexRangeError
 from sampan.devices.cpu import compiler
 from sampan.devices.cpu.isa import choose
@@ -20,26 +17,10 @@ from sampan.devices.cpu.program import kernel_source
 from sampan.nn import functional as F
 from sampan.ops.attention import Attention
 from sampan.runtime import threads
+from tests.cpu.guarded import fenced, normal
 
 # Each side of a tile, a panel, and a block of rows, columns or depth.
 SIZES = st.sampled_from([2, 3, 5, 6, 7, 13, 15, 16, 17, 63, 64, 65, 129, 144, 145, 385, 770])
-
-
-def fenced(values, at_end=True):
-    """A tensor that ends, or starts, at a page which it is a segmentation fault to touch."""
-    page = mmap.PAGESIZE
-    size = values.nbytes + -values.nbytes % page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for fence in (0, page + size):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
-    start = page + (size - values.nbytes if at_end else 0)
-    placed = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-    placed[...] = values
-    return paddle.Tensor(Array.adopt(placed))
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
 @given(SIZES, SIZES, SIZES, st.booleans(), st.booleans(), st.booleans())
@@ -50,10 +31,10 @@ def test_matmul_of_any_size(isa, rows, depth, columns, transpose_x, transpose_y,
         fenced(y.T if transpose_y else y, at_end),
     )
     results = []
-    for count in (1, 3):
+    for count in (1, 3, 64):
         with threads.limit(count):
             results.append(paddle.matmul(left, right, transpose_x, transpose_y).numpy())
-    np.testing.assert_array_equal(*results)
+    np.testing.assert_array_equal(results[1:], [results[0]] * 2)
     np.testing.assert_allclose(results[0], x.astype(float) @ y, atol=1e-5 * depth**0.5)
 
 

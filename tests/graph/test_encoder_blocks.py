@@ -13,7 +13,7 @@ import sampan as paddle
 from sampan import nn
 from sampan.nn import functional as F
 from sampan.ops.attention import Attention
-from sampan.ops.products import PackedMatmul
+from sampan.ops.panels import PackedMatmul
 
 WIDTH, HEADS, SIZE, WORDS = 24, 2, 12, 50
 

@@ -184,3 +184,38 @@ def test_slices_within_parts_need_no_concatenation(read, is_made):
         return read(paddle.concat([x, y.exp(), x + 1], axis=1))
 
     assert any("concat" in step for step in steps(function, (2, 3, 5), (2, 4, 5))) == is_made
+
+
+def test_only_the_columns_that_are_read_are_multiplied():
+    shapes = (5, 7), (7, 12)
+    found = steps(lambda x, w: [(x @ w)[:, 2:10].reshape([5, 2, 4]).tanh()], *shapes)
+    assert found == ["pack", "packed_matmul+tanh"]
+    assert steps(lambda x, w: [(x @ w)[:, ::-3].tanh()], *shapes) == found
+
+
+def test_a_product_that_is_read_whole_or_by_rows_is_not_cut():
+    shapes = (5, 7), (7, 12)
+    apart = ["pack", "packed_matmul", "tanh"]
+    assert steps(lambda x, w: [product := x @ w, product[:, 2:].tanh()], *shapes) == apart
+    assert steps(lambda x, w: [(x @ w)[:3, 2:].tanh()], *shapes) == apart
+
+
+@pytest.mark.parametrize(("width", "stride"), [(96, 96), (128, 144), (1024, 1040)])
+def test_rows_between_two_products_are_kept_off_multiples_of_128(width, stride):
+    def function(x, first, second):
+        return [(x @ first).tanh() @ second]
+
+    shapes = (9, 7), (7, width), (width, 5)
+    steps(function, *shapes)
+    static = paddle.jit.to_static(function, [paddle.static.InputSpec(s) for s in shapes])
+    [segment] = static.plan(*map(paddle.ones, shapes)).parts
+    left, _, result = segment.kernels[-1][0].operands
+    assert (left.strides, result.strides) == ((stride, 1), (5, 1))
+
+
+def test_rows_get_no_gap_where_a_view_needs_them_dense():
+    def function(x, first, second):
+        hidden = (x @ first).tanh()
+        return [hidden @ second, hidden.flatten().cumsum()]
+
+    steps(function, (9, 7), (7, 128), (128, 5))

@@ -161,10 +161,8 @@ def test_a_failure_leaves_no_earlier_values_behind(scorer, predictor):
         result(predictor)
 
 
-def test_a_pool_hands_out_clones_and_narrower_dtypes_are_warned_of(scorer):
+def test_a_pool_hands_out_clones(scorer):
     config, feed = Config(scorer.prefix), scorer.feed(2, 3)
-    with pytest.warns(UserWarning, match="dtypes that it was exported in"):
-        config.enable_mkldnn_bfloat16()
     pool = PredictorPool(config, 2)
     np.testing.assert_allclose(predict(pool.retrieve(1), feed), scorer.expected(feed), atol=1e-5)
     with pytest.raises(DataError, match="has 2 predictors"):

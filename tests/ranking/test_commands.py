@@ -208,3 +208,22 @@ def test_a_column_spelt_otherwise_than_in_training_gets_a_warning(logs, model, t
     for command, *options in (["evaluate"], ["predict", "--out", tmp_path / "scores.txt"]):
         assert "no value of 'user' in" in run(command, model, log, *options).stderr
         assert "warning" not in run(command, model, logs / "test.csv", *options).stderr
+
+
+def test_bfloat16_trains_nearly_the_same_model_on_any_number_of_threads(logs, tmp_path):
+    def trained(*flags):
+        run("train", logs / "train.csv", "--out", tmp_path / "model", "--overwrite", *flags)
+        return scores(tmp_path / "model", logs / "valid.csv", tmp_path)
+
+    exact, narrow = trained(), trained("--precision", "BFloat16", "--threads", 1)
+    for threads in (3, 7, 64):
+        np.testing.assert_array_equal(trained("--precision=bfloat16", "--threads", threads), narrow)
+    labels = pyarrow.csv.read_csv(logs / "valid.csv")["click"].to_numpy()
+    assert (narrow != exact).any()
+    assert roc_auc_score(labels, narrow) == pytest.approx(roc_auc_score(labels, exact), abs=0.002)
+    with pytest.raises(
+        SampanError, match="--precision is int8, but it must be float32 or bfloat16"
+    ):
+        trained("--precision", "int8")
+    with pytest.raises(SampanError, match="a click model has no use for --precision"):
+        run("predict", logs / "model", logs / "valid.csv", "--out", "x", "--precision", "int8")

@@ -1,7 +1,7 @@
 """What an encoder's plan must look like, however the encoder was spelt."""
 
 from sampan.ops.attention import Attention
-from sampan.ops.products import PackedMatmul
+from sampan.ops.panels import PackedMatmul
 
 HEAVY = ("matmul", "attention", "layer_norm", "softmax")
 

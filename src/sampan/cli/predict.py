@@ -113,7 +113,13 @@ def predict(
     texts = Texts(files, column, reading, pair=pair_column, keep=kept, typed=is_parquet_name(out))
     check_output(out, *texts.paths, *filter(None, [labels]))
     encoder = Encoder.from_pretrained(
-        model, precision.value, threads=threads, tokenizer=tokenizer, task=task, labels=labels, max_length=max_length
+        model,
+        precision.value,
+        threads=threads,
+        tokenizer=tokenizer,
+        task=task,
+        labels=labels,
+        max_length=max_length,
     )
     say(encoder.describe(vectors=False))
     total, started, rows, truncated = count_texts(texts), time.perf_counter(), 0, 0

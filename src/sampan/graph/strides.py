@@ -37,7 +37,9 @@ def find_places(graph: Graph, padded: Collection[Node] = ()) -> dict[Node, Place
         layout = Layout.dense(node.shape) if strides is None else Layout(node.shape, strides)
         places[node] = Place(node, layout)
     for node in graph.nodes:
-        places[node] = Place(node, _padded(node.spec) if node in padded else Layout.dense(node.shape))
+        places[node] = Place(
+            node, _padded(node.spec) if node in padded else Layout.dense(node.shape)
+        )
         if isinstance(node.op, View):
             owner, source = places[node.inputs[0]]
             if (view := node.op.layout(source)) is not None:

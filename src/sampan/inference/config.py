@@ -101,7 +101,9 @@ class Config:
     ) -> None:
         self._place = device_at(f"{device_type}:{device_id}").name
         if precision_mode is not PrecisionType.Float32:
-            message = "the model still runs in the dtypes that it was exported in. Export it in others."
+            message = (
+                "the model still runs in the dtypes that it was exported in. Export it in others."
+            )
             warnings.warn(message, stacklevel=2)
 
     def enable_use_gpu(

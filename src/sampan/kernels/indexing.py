@@ -54,7 +54,10 @@ def gather(op: Gather, position: Position, table: Buffer, indices: Buffer) -> Va
         coming = (*picked[:axis], ahead, *picked[axis + 1 :])
         row = indices.get(coming, ahead < indices.shape[axis]).to(int64)
         table.prefetch((*before, row, *after))
-        if isinstance(width := table.shape[-1], int) and width * table.dtype.bytes <= 2 * LINE_BYTES:
+        if (
+            isinstance(width := table.shape[-1], int)
+            and width * table.dtype.bytes <= 2 * LINE_BYTES
+        ):
             table.prefetch((*before, row, *after[:-1], width - 1))  # It may end in the next line.
     row, inside = require_row(op, indices[picked], table.shape[op.axis])
     return table.get((*before, row, *after), inside)

@@ -113,7 +113,9 @@ def dot_bytes(unsigned: Value, signed: Value, total: Value) -> Value:
     return total
 
 
-def dequantised(total: Value, x: Buffer, row: Index, panels: Buffer, at: tuple[Index, Index]) -> Value:
+def dequantised(
+    total: Value, x: Buffer, row: Index, panels: Buffer, at: tuple[Index, Index]
+) -> Value:
     """The product's element, from the sum of its codes' products. `at` is a panel and a column."""
     steps, (panel, j) = x.shape[-1] - TRAILER, at
     scale, lowest = (x[row, steps + n].bits_as(float32) for n in range(TRAILER))

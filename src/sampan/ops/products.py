@@ -1,8 +1,9 @@
 """Matrix products."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
-from sampan.core.dtype import FLOATS, HostArray
+from sampan.core.dtype import FLOATS, DType, HostArray
 from sampan.core.errors import ShapeError, caller_location
 from sampan.core.op import Form, Gradients, Op
 from sampan.core.registry import op
@@ -20,7 +21,7 @@ class Product(Op):
     """A matrix product, whose kernel can finish each element with any elementwise chain."""
 
     form = Form.EPILOGUE
-    dtypes = FLOATS
+    dtypes: ClassVar[tuple[DType, ...]] = FLOATS
 
 
 @op

@@ -71,7 +71,7 @@ class PackQuantised(Panels):
 
     def unpacked(self, panels: HostArray) -> HostArray:
         codes, scale, _ = _parts(side_by_side(panels))
-        return codes.view(np.int8) * scale  # type: ignore[no-any-return]
+        return codes.view(np.int8) * scale
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -93,7 +93,7 @@ class QuantisedMatmul(PanelProduct):
         weights, weight_scale, total = _parts(side_by_side(panels)[:, : int(self.shape[-1])])
         sums = codes.T.astype(np.float64) @ weights.view(np.int8)
         result = sums * scale[:, None] * weight_scale + np.outer(least.astype(np.float64), total)
-        return result.reshape(self.shape)  # type: ignore[no-any-return]
+        return result.reshape(self.shape)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -17,7 +17,7 @@ _loaded: set[str] = set()
 def target_machine(isa: Isa) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    target = llvm.Target.from_triple(isa.triple)
     return target.create_target_machine(isa.cpu, isa.features, opt=3, jit=True)
 
 
@@ -36,8 +36,7 @@ def optimised(source: str, machine: Any) -> Any:
 def load(source: str, isa: Isa, suffix: str = "") -> int:
     """The address of the module's function named `ENTRY + suffix`."""
     with compiling:
-        target = (llvm.get_process_triple(), repr(isa), str(llvm.llvm_version_info))
-        key = digest(source, *target)
+        key = digest(source, repr(isa), str(llvm.llvm_version_info))
         name = f"sampan_{key}"
         if key not in _loaded:
 

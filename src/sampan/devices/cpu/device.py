@@ -41,7 +41,7 @@ class CpuDevice(Device):
 
     @cached_property
     def multiplies_pairs(self) -> bool:  # type: ignore[override]
-        return self.isa.has("avx512bf16")
+        return self.isa.multiplies_pairs
 
     def allocate(self, size: int) -> HostArray:
         return allocate(size)

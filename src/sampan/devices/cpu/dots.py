@@ -46,7 +46,9 @@ def dot_bytes(unsigned: Value, signed: Value, total: Value) -> Value:
     even = builder.and_(left, low), builder.ashr(builder.shl(right, eight), eight)
     odd = builder.lshr(left, eight), builder.ashr(right, eight)
     for pair in (even, odd):
-        total += Value(call(builder, f"llvm.x86.{name}", ir.VectorType(INT, emitter.width), pair), int32)
+        total += Value(
+            call(builder, f"llvm.x86.{name}", ir.VectorType(INT, emitter.width), pair), int32
+        )
     return total
 
 

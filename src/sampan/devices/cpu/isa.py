@@ -18,6 +18,8 @@ class Isa:
     needs: tuple[str, ...]
     cpu: str = ""
     features: str = ""
+    multiplies_pairs: bool = False  # Of bfloat16s. It is emulated if `features` lack the means.
+    triple: str = llvm.get_process_triple()
 
     @property
     def panel_width(self) -> int:
@@ -38,6 +40,8 @@ ISAS = (
     # Two FMA units with a latency of 4 or 5 cycles need 8 to 10 independent sums to stay busy.
     # 12 sums, 2 vectors of B and a broadcast of A take 15 of the 16 registers.
     Isa("avx2", 8, 6, 2, ("avx2", "fma")),
+    # The same 29 of 32 registers as with AVX-512. Four FMA units of latency 4 need 16 sums.
+    Isa("neon", 4, 6, 4, ("neon",)),
     # 128-bit vectors and 16 registers, one of them for the product where there is no FMA.
     Isa("portable", 4, 6, 2, ()),
 )
@@ -57,8 +61,9 @@ def choose(name: str | None = None) -> Isa:
         raise UnsupportedError(f"SAMPAN_ISA is {name!r}. Unset it, or use one of {list(named)}.")
     if name == "portable":
         return named[name]
-    withheld = ("avx512", "avx10", "evex") if name == "avx2" else ()
+    withheld = () if name == "avx512" else ("avx512", "avx10", "evex")
     flags = (
         f"{'+' if has and not f.startswith(withheld) else '-'}{f}" for f, has in features.items()
     )
-    return replace(named[name], cpu=llvm.get_host_cpu_name(), features=",".join(sorted(flags)))
+    isa = replace(named[name], cpu=llvm.get_host_cpu_name(), features=",".join(sorted(flags)))
+    return replace(isa, multiplies_pairs=isa.has("avx512bf16"))

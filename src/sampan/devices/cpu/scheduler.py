@@ -3,9 +3,10 @@
 The caller publishes a step by dealing each thread a run of its tasks. A thread claims its own from
 the front, so that it meets the same rows in step after step, and then others' from the back. Only
 after a claim does it read which step this is: the step cannot end before its task does. So nobody
-waits for a thread that holds no task. A waiting thread spins briefly, then sleeps.
+waits for a thread that holds no task. A waiting thread spins, then yields, then sleeps.
 """
 
+import os
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
@@ -16,8 +17,9 @@ from sampan.devices.cpu.compiler import ENTRY
 from sampan.devices.cpu.emitter import KERNEL, TASK_BITS
 from sampan.devices.cpu.vectors import INT, POINTER, WORD, call
 
-# Long enough to bridge the Python between two calls of a plan: a pause is 10 to 50 nanoseconds.
-SPINS = 20_000
+# A pause is 10 to 50 nanoseconds, so these bridge the gap between two steps. Each later turn also
+# offers the CPU to any thread that wants it, and those bridge the Python between two calls.
+PAUSES, TURNS = 300, 1500
 ERROR_WORDS = 3
 STEP_FORMAT = "2q"  # A kernel's address, and the position of its first word.
 
@@ -106,7 +108,9 @@ class _Function:
         with builder.if_then(self.test("!=", self.get(asleep), 0)):  # noqa: SIM117
             with builder.if_then(self.test("!=", self.exchange(asleep, WORD(0)), 0)):
                 release = ir.FunctionType(ir.VoidType(), [WORD])
-                self.invoke(self.get(Pool.RELEASE), release, [self.get(self.seat(thread, Seat.SEMAPHORE))])
+                self.invoke(
+                    self.get(Pool.RELEASE), release, [self.get(self.seat(thread, Seat.SEMAPHORE))]
+                )
 
     def wait(self, thread: Any, ready: Callable[[], Any], pause: str | None) -> None:
         builder, asleep = self.builder, self.seat(thread, Seat.ASLEEP)
@@ -114,7 +118,10 @@ class _Function:
         def spin_or_sleep(spins: Any) -> None:
             if pause:
                 call(builder, pause, ir.VoidType(), [])
-            with builder.if_then(self.test(">=", spins, SPINS)):
+            if hasattr(os, "sched_yield"):
+                with builder.if_then(self.test(">=", spins, PAUSES)):
+                    call(builder, "sched_yield", INT, [])
+            with builder.if_then(self.test(">=", spins, TURNS)):
                 # Say so first and look again, so that a waker sees the flag or we see its work.
                 # Whoever clears the flag decides: if it was the waker, a release is on its way.
                 self.exchange(asleep, WORD(1))
@@ -128,7 +135,9 @@ class _Function:
 
     def sleep(self, thread: Any) -> None:
         acquire = ir.FunctionType(INT, [WORD, INT])
-        self.invoke(self.get(Pool.ACQUIRE), acquire, [self.get(self.seat(thread, Seat.SEMAPHORE)), INT(1)])
+        self.invoke(
+            self.get(Pool.ACQUIRE), acquire, [self.get(self.seat(thread, Seat.SEMAPHORE)), INT(1)]
+        )
 
     def do_tasks(self, thread: Any) -> None:
         """Claim and run tasks until none is left: its own, and then each other thread's."""

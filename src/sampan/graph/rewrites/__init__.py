@@ -6,7 +6,12 @@ from sampan.graph.rewrites.engine import apply_rewrites
 from sampan.graph.rewrites.filters import fold_channel_scale
 from sampan.graph.rewrites.images import enlarge_in_place, keep_channels_last, sum_rows_first
 from sampan.graph.rewrites.padding import remove_padding
-from sampan.graph.rewrites.products import finish_before_reshaping, join_projections, multiply_only_what_is_read, thin_product_as_sum
+from sampan.graph.rewrites.products import (
+    finish_before_reshaping,
+    join_projections,
+    multiply_only_what_is_read,
+    thin_product_as_sum,
+)
 from sampan.graph.rewrites.simplify import SIMPLIFICATIONS, gather_in_shape
 from sampan.graph.rewrites.sums import share_long_sum
 

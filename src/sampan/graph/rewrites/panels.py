@@ -42,7 +42,9 @@ def pack_right_operands(device: Device) -> Rewrite:
             return QuantisedMatmul(shape, width)(QuantiseRows()(x), PackQuantised(count, width)(y))
         if is_paired:
             return PairedMatmul(shape, width, dtype)(x, PackPairs(count, width)(y))
-        return PackedMatmul(shape, width)(x, Pack(count, width, bfloat16 if is_rounded else None)(y))
+        return PackedMatmul(shape, width)(
+            x, Pack(count, width, bfloat16 if is_rounded else None)(y)
+        )
 
     return pack_right_operand
 
@@ -62,7 +64,9 @@ def narrow_table(node: Node, graph: Graph) -> Tensor | None:
     match node:
         case Node(Gather(0), [Node(spec=Spec((int(rows), int(width)), dtype)) as table, indices]):
             is_large = dtype is float32 and min(rows, width) >= LEAST_ROUNDED
-            is_table = table in graph.frozen and all(x and x.op == node.op for x in graph.users[table])
+            is_table = table in graph.frozen and all(
+                x and x.op == node.op for x in graph.users[table]
+            )
             if is_large and is_table and graph.precision is not Precision.FLOAT32:
                 narrow = Reshape(table.shape)(Pack(1, width, bfloat16)(Tensor(table)))
                 return cast(node.op(narrow, Tensor(indices)), float32)

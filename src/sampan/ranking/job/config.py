@@ -52,7 +52,9 @@ class Run(Options):
 
     def __post_init__(self) -> None:
         self._require("threads", lambda x: x >= 1, "at least 1")
-        self._require("precision", TRAINING_PRECISIONS.__contains__, " or ".join(TRAINING_PRECISIONS))
+        self._require(
+            "precision", TRAINING_PRECISIONS.__contains__, " or ".join(TRAINING_PRECISIONS)
+        )
         self._require("checkpoint_every skip_bad_lines", lambda x: x >= 0, "0 or more")
         if self.table_memory is None:
             self._refuse(["table_folder"], "needs --table-memory")

@@ -38,13 +38,17 @@ def tuned_attention(op: Attention, *tensors: Buffer) -> None:
     is_tiled = query.dtype.wide is float32 and not op.single
     if not is_tiled or not isinstance(size, int) or size > GREATEST_HEAD:
         return attention(op, *tensors)
-    is_paired = query.dtype is bfloat16 and isa.has("avx512bf16") and all(map(has_words, (query, key)))
+    is_paired = (
+        query.dtype is bfloat16 and isa.multiplies_pairs and all(map(has_words, (query, key)))
+    )
 
     sequences, width = offsets.shape[0] - 1, QUERY_VECTORS * isa.lanes
     # With fewer heads than tasks are wanted, a head's queries are dealt out among several.
     wanted = ceil_divide(TASKS_PER_THREAD * workers(), greatest(batches * sequences * heads, 1))
     parts = least(wanted, ceil_divide(tokens, width))
-    for batch, sequence, head, part in parallel(batches, sequences, heads, parts, cost=MOST_IN_TASK):
+    for batch, sequence, head, part in parallel(
+        batches, sequences, heads, parts, cost=MOST_IN_TASK
+    ):
         start, stop = span(offsets, sequence, tokens)
         own = (_PairedHead if is_paired else _Head)(op, tensors, batch, head, size)
         for first_query in serial(start + part * width, stop, parts * width):
@@ -90,10 +94,13 @@ class _Head:
             square = [self.query.get((token, d + lane), inside) for token in own]
             for n, vector in enumerate(cpu_emitter().transposed(square)):
                 self.queries[d + n, i + lane] = vector
-        for i in lanes(self.width):
-            self.top[i], self.total[i] = -math.inf, 0
-            if self.of_query is not None:
-                self.of_query[i] = self.scoring.of_query(at_most(first + i, last))
+        for j in lanes(self.width):
+            self.top[j], self.total[j] = -math.inf, 0
+            if (
+                self.of_query
+                and (known := self.scoring.of_query(at_most(first + j, last))) is not None
+            ):
+                self.of_query[j] = known
 
     def load_values(self, first: Value, count: Index) -> None:
         """They are first read down their columns, which no prefetcher follows."""
@@ -165,8 +172,8 @@ class _Head:
     def store_results(self, first: Value, count: Index) -> None:
         size = self.size
         results = Buffer.local(float32, self.width, size + SQUARE)
-        for i in lanes(self.width):
-            self.total[i] = 1 / self.total[i]
+        for j in lanes(self.width):
+            self.total[j] = 1 / self.total[j]
         for i, d, lane in _squares(count, size):
             share = self.total[i + lane]
             square = [self.sums.get((d + n, i + lane), d + n < size) * share for n in range(SQUARE)]

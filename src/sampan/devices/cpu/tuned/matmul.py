@@ -98,7 +98,13 @@ class Product:
                             self._store(task.batch, task.top + first, rows, panel, sums)
 
     def _multiply(
-        self, block: Block, left: Buffer, rows: Index, panel: Value, sums: Buffer, prefetch: Prefetch
+        self,
+        block: Block,
+        left: Buffer,
+        rows: Index,
+        panel: Value,
+        sums: Buffer,
+        prefetch: Prefetch,
     ) -> None:
         isa, columns = cpu_emitter().isa, self.result.shape[-1]
         right = self.panels.moved(*block.task.batch, panel, block.start, 0)

@@ -34,7 +34,9 @@ def left_operand(x: Buffer, block: Block, word: DType) -> Buffer:
     ((batch, top, height, *_), start, steps), depth = block, x.shape[-1]
     is_paired = x.dtype is bfloat16 and not word.is_float
     if not is_staged(x, word):
-        return as_words(x.moved(*batch, top, 2 * start)) if is_paired else x.moved(*batch, top, start)
+        return (
+            as_words(x.moved(*batch, top, 2 * start)) if is_paired else x.moved(*batch, top, start)
+        )
 
     def step(i: Index, k: Index) -> Value:
         if is_paired:
@@ -48,12 +50,14 @@ def left_operand(x: Buffer, block: Block, word: DType) -> Buffer:
                 staged[k, i] = step(i, k)
         return Buffer(staged.memory, word, staged.shape[::-1], staged.strides[::-1])
     terms = 2 if is_paired else 1
-    staged = Buffer.local(x.dtype if is_paired else word, BLOCK_ROWS, terms * (BLOCK_DEPTH + LINE_WORDS))
+    staged = Buffer.local(
+        x.dtype if is_paired else word, BLOCK_ROWS, terms * (BLOCK_DEPTH + LINE_WORDS)
+    )
     count = least(terms * steps, depth - terms * start)
-    for i in serial(0, height):
-        for k in lanes(count):
-            staged[i, k] = x[(*batch, top + i, terms * start + k)]
-        staged[i, count] = 0
+    for row in serial(0, height):
+        for term in lanes(count):
+            staged[row, term] = x[(*batch, top + row, terms * start + term)]
+        staged[row, count] = 0  # The other half of an odd depth's last word.
     return as_words(staged) if is_paired else staged
 
 

@@ -48,7 +48,9 @@ class Tile:
         unroll = self.unroll or (4 if rows >= (self.tallest or isa.tile_rows) - 1 else 1)
         with cpu_emitter().vector(width) as lane:
             columns = [lane + vector * width for vector in range(self.vectors)]
-            sums = [[Variable(self.initial(i, j), self.dtype) for j in columns] for i in range(rows)]
+            sums = [
+                [Variable(self.initial(i, j), self.dtype) for j in columns] for i in range(rows)
+            ]
 
             def step(k: Value) -> None:
                 right = [self.right(k, column) for column in columns]
