@@ -18,17 +18,8 @@ CLICK_PARTS = (
     "collectives",
 )
 TABLE_PARTS = ("table", "capped", "stores")
-PARTS = (
-    "limits",
-    *ENCODER_PARTS,
-    "tasks",
-    "answers",
-    *CLICK_PARTS,
-    *TABLE_PARTS,
-    "models",
-    "ops",
-    "eager",
-)
+TEXT_PARTS = (*ENCODER_PARTS, "texts", "elsewhere", "tasks", "answers")
+PARTS = ("limits", "kernels", *TEXT_PARTS, *CLICK_PARTS, *TABLE_PARTS, "models", "ops", "eager")
 DEVICE_PARTS = ("opencl", "gpu")  # Run only when named, since each needs its device.
 
 

@@ -35,22 +35,23 @@ def main(model: str | None = None) -> None:
     print_cases("Hidden states", cases)
 
 
-def print_cases(title: str, cases: Sequence[tuple[str, str]]) -> None:
+def print_cases(title: str, cases: Sequence[tuple[str, str]], without: str = "") -> None:
     print(f"\n## {title}, median ms a call")
     print(versions("sampan", "onnxruntime", "openvino", "ctranslate2", "torch", "paddlepaddle"))
     header = ["Model", "Precision", "Batch", "sampan", *PEERS, "Speed over the fastest"]
-    found = (row for case in cases for row in afresh(measure, *case))
+    found = (row for case in cases for row in afresh(measure, *case, without))
     print_table([*header, "Share of the peak", "Our error", "The fastest's"], found)
 
 
-def measure(name: str, precision: str) -> list[list[str]]:
-    return [[name, precision, *row] for row in rows(name, precision)]
+def measure(name: str, precision: str, without: str) -> list[list[str]]:
+    return [[name, precision, *row] for row in rows(name, precision, without)]
 
 
-def rows(name: str, precision: str) -> Iterator[list[str]]:
+def rows(name: str, precision: str, without: str) -> Iterator[list[str]]:
     model = random_model(name) if name in SHAPES else NAMED.get(name, name)
     encoder = Encoder.from_pretrained(model, precision, THREADS)
     peers, peak = load_peers(model, precision), limits.arithmetic(precision)
+    peers.pop(without, None)
     exact = peers["PyTorch"] if precision == "float32" else pytorch(model, "float32")
     for title, lengths in WORKLOADS.items():
         if name == "ERNIE-large" and title == "8x128":

@@ -13,10 +13,14 @@ from benchmarks import THREADS
 from sampan.core.system import usable_cpus
 
 Run = Callable[[], object]
+Average = Callable[[list[float]], float]
 
 
 def take_turns(
-    runs: Mapping[str, Run], rounds: int = 30, turn_seconds: float = 0.15
+    runs: Mapping[str, Run],
+    rounds: int = 30,
+    turn_seconds: float = 0.15,
+    average: Average = statistics.median_low,
 ) -> dict[str, list[float]]:
     """Seconds a call, for each run in each round. A turn repeats a call for `turn_seconds`."""
     for warm_up in runs.values():
@@ -26,20 +30,24 @@ def take_turns(
         # Swap the order each time, so that nobody always inherits the same state.
         for name in reversed(list(runs)) if index % 2 else runs:
             _wait_for_idle_threads()
-            seconds[name].append(_turn(runs[name], turn_seconds))
+            seconds[name].append(_turn(runs[name], turn_seconds, average))
     return seconds
 
 
 def against_fastest(
-    ours: Mapping[str, Run], peers: Mapping[str, Run], rounds: int = 21, seconds: float = 15
+    ours: Mapping[str, Run],
+    peers: Mapping[str, Run],
+    rounds: int = 21,
+    trials: int = 3,
+    average: Average = statistics.median_low,
 ) -> tuple[dict[str, list[float]], str]:
-    """All peers take three turns. The fastest, and any within a quarter of it, go on against ours:
-    for as many rounds as take about `seconds`, but at least seven. Also gives the fastest."""
-    found = take_turns(peers, 3)
+    """All peers take some trials. The fastest, and any within a quarter of it, go on against ours:
+    for as many rounds as take some fifteen seconds, but at least seven. Also gives the fastest."""
+    found = take_turns(peers, trials, average=average)
     best = {name: min(times) for name, times in found.items()}
     close = {name: peers[name] for name in peers if best[name] < 1.25 * min(best.values())}
-    fitting = int(seconds / (sum(best[name] for name in close) + min(best.values())))
-    found |= take_turns({**ours, **close}, max(min(fitting, rounds), 7))
+    fitting = int(15 / (sum(best[name] for name in close) + min(best.values())))
+    found |= take_turns({**ours, **close}, max(min(fitting, rounds), 7), average=average)
     return found, min(close, key=lambda name: statistics.median(found[name]))
 
 
@@ -50,12 +58,12 @@ def speedup(ours: Sequence[float], baseline: Sequence[float]) -> str:
     return f"{median:.2f}x (quartiles {low:.2f}-{high:.2f}, {len(ratios)} pairs)"
 
 
-def _turn(run: Run, seconds: float) -> float:
-    """The median call, which leaves out the first one's cold cache and sleeping threads."""
+def _turn(run: Run, seconds: float, average: Average) -> float:
+    """The average call. A median leaves out the first one's cold cache and sleeping threads."""
     times = [timeit.timeit(run, number=1)]
     while sum(times) < seconds:
         times.append(timeit.timeit(run, number=1))
-    return statistics.median_low(times)
+    return average(times)
 
 
 def _wait_for_idle_threads(step: float = 0.02, patience: int = 100) -> None:

@@ -12,15 +12,12 @@ from sampan.devices.cpu.device import CpuDevice
 from sampan.devices.cpu.isa import ISAS
 from sampan.devices.cpu.program import kernel_source
 
-QEMU, LINKER = "qemu-aarch64", "aarch64-linux-gnu-ld"
+QEMU, ASSEMBLER, LINKER = "qemu-aarch64", "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld"
 READ, WRITE, EXIT = 63, 64, 93
 
+SYSTEM = b".global system; system: mov x8, x0; mov x0, x1; mov x1, x2; mov x2, x3; svc 0; ret\n"
 RUNTIME = """
-define i64 @system(i64 %number, i64 %a, ptr %b, i64 %c) {
-  %r = call i64 asm sideeffect "svc 0", "={x0},{x8},0,{x1},{x2},~{memory}"
-      (i64 %number, i64 %a, ptr %b, i64 %c)
-  ret i64 %r
-}
+declare i64 @system(i64, i64, ptr, i64)
 define void @transfer(i64 %number, i64 %file, ptr %memory, i64 %size) {
   br label %loop
 loop:
@@ -83,6 +80,7 @@ class Arm(CpuDevice):
         self.machine = target.create_target_machine("generic", features, 3, "static", "small")
         self.folder, self.assembly = folder, []
         self.compiled = cache(self._compile)
+        subprocess.run([ASSEMBLER, "-o", folder / "system"], input=SYSTEM, check=True)
 
     def _compile(self, kernel):
         name = f"kernel{len(self.assembly)}"
@@ -139,5 +137,6 @@ class Arm(CpuDevice):
         module = llvm.parse_assembly("\n".join([RUNTIME, LIBRARY, *lines]))
         module.triple, module.data_layout = self.machine.triple, str(self.machine.target_data)
         (self.folder / "start").write_bytes(self.machine.emit_object(module))
-        subprocess.run([LINKER, "-o", "program", "start", *names], cwd=self.folder, check=True)
+        command = [LINKER, "-o", "program", "start", "system", *names]
+        subprocess.run(command, cwd=self.folder, check=True)
         return self.folder / "program"
