@@ -52,7 +52,8 @@ class _Assembly:
         result: Buffer | Sink = self.results[0]
         if op.form is Form.EPILOGUE:
             number = len(self.buffers) + anchor
-            result = Sink(dtype, shape, lambda position, x: self.store(position, {number: x}))
+            prefetch = self.results[0].prefetch
+            result = Sink(dtype, shape, lambda at, x: self.store(at, {number: x}), prefetch)
         member.set(anchor)
         self.functions[type(op)](op, *map(self.source, inputs), result)
 

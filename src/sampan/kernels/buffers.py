@@ -39,6 +39,7 @@ class Sink:
     dtype: DType
     shape: Position
     write: Callable[[Position, Value], None]
+    prefetch: Callable[[Position], None]  # The memory that a write there will go to.
 
     def __setitem__(self, key: Key, value: Value) -> None:
         self.write(_position(key), value)

@@ -28,13 +28,13 @@ from sampan.devices.cpu.vectors import (
 )
 from sampan.kernels.emitter import Accessors, Handle, current
 from sampan.kernels.loops import serial
-from sampan.kernels.values import Index, Value, as_value, at_least, at_most, ceil_divide
+from sampan.kernels.values import Index, Value, as_value, at_least, at_most, ceil_divide, select
 
 KERNEL = ir.FunctionType(WORD, [POINTER, POINTER, POINTER, WORD, WORD])
 
-# Claiming a task costs a few tenths of a microsecond and restarts the hardware's prefetching. But a
-# step's last task keeps the other threads waiting. So one takes from 1 to some 30 microseconds.
-FEWEST_IN_TASK, MOST_IN_TASK = 1 << 14, 1 << 19
+# Sharing a step costs a microsecond or two, and claiming a task a few hundredths of one. A step's
+# last task keeps the other threads waiting, so one takes some 30 microseconds at most.
+FEWEST_SHARED, FEWEST_IN_TASK, MOST_IN_TASK = 1 << 15, 1 << 12, 1 << 19
 TASKS_PER_THREAD = 8
 TASK_BITS = 26  # Two tasks' numbers and a number of threads share a word of the scheduler's.
 
@@ -107,7 +107,8 @@ class LlvmEmitter(VectorMemory):
         each = at_least(Value(cost, int64), 1)
         share = total // (Value(self.threads, int64) * TASKS_PER_THREAD)
         batch = at_least(at_least(at_most(share, MOST_IN_TASK // each), FEWEST_IN_TASK // each), 1)
-        batch = at_least(batch, (total >> TASK_BITS - 1) + 1)
+        fewest = select(total * each < FEWEST_SHARED, total, (total >> TASK_BITS - 1) + 1)
+        batch = at_least(batch, fewest)
         with self.builder.if_then((task < 0).handle):
             self.builder.ret(as_value(ceil_divide(total, batch)).handle)
         for index in serial(task * batch, at_most(task * batch + batch, total)):

@@ -93,6 +93,8 @@ class Product:
                         sums = all_sums if is_one(blocks) else all_sums.moved(*corner)
                         own = left.moved(first, 0)
                         prefetch = self._prefetcher(block, tile, coming, own)
+                        with when(is_last):
+                            self._expect(task.batch, task.top + first, rows, panel)
                         self._multiply(block, own, rows, panel, sums, prefetch)
                         with when(is_last):
                             self._store(task.batch, task.top + first, rows, panel, sums)
@@ -146,6 +148,14 @@ class Product:
                     left.prefetch((isa.tile_rows + i, k))
 
         return prefetch
+
+    def _expect(self, batch: Position, top: Index, rows: Index, panel: Value) -> None:
+        """Fetch the lines that a tile will store to. A shallow one would wait for them."""
+        isa = cpu_emitter().isa
+        for i in serial(0, rows):
+            row = result_row(self.result, batch, top + i)
+            for j in range(0, isa.panel_width, LINE_WORDS):
+                self.result.prefetch((*row, panel * isa.panel_width + j))
 
     def _store(self, batch: Position, top: Index, rows: Index, panel: Value, sums: Buffer) -> None:
         """Between two tiles, so that the stores drain while the next one multiplies."""

@@ -9,7 +9,6 @@ from sampan.kernels.products import pack
 from sampan.kernels.values import as_value, ceil_divide, least, select
 from sampan.ops.panels import Pack, PackPairs
 
-SQUARE = 8
 TERMS_IN_TASK = 256  # Each column's are a kilobyte in a row, and their panel stays in L2.
 
 
@@ -17,18 +16,21 @@ TERMS_IN_TASK = 256  # Each column's are a kilobyte in a row, and their panel st
 @tuned(Pack)
 def tuned_pack(op: Pack | PackPairs, y: Buffer | Source, result: Buffer) -> None:
     """Squares are transposed in registers, where the portable kernel would gather."""
+    size = cpu_emitter().isa.lanes
     is_transposed = isinstance(y, Buffer) and is_one(y.strides[-2]) and not is_one(y.strides[-1])
-    if not isinstance(y, Buffer) or not is_transposed or op.width % SQUARE:
+    if not isinstance(y, Buffer) or not is_transposed or op.width % size:
         return pack(op, y, result)
     (*batches, panels, steps, _), (depth, columns) = result.shape, y.shape[-2:]
     emitter, terms = cpu_emitter(), 2 if isinstance(op, PackPairs) else 1
     outer = (*batches, panels, ceil_divide(depth, TERMS_IN_TASK))
     for *batch, panel, block in parallel(*outer, cost=least(depth, TERMS_IN_TASK) * op.width):
         start = block * TERMS_IN_TASK
-        for j in serial(0, op.width, SQUARE):
-            own = [panel * op.width + j + n for n in range(SQUARE)]
-            for k in serial(start, least(start + TERMS_IN_TASK, depth), SQUARE):
-                with emitter.vector(SQUARE) as lane:
+        for j in serial(0, op.width, size):
+            own = [panel * op.width + j + n for n in range(size)]
+            for k in serial(start, least(start + TERMS_IN_TASK, depth), size):
+                for x in own:  # Each column is a short stream, which the hardware would start late.
+                    y.prefetch((*batch, k, x + size))
+                with emitter.vector(size) as lane:
                     inside = (k + lane < depth) & (as_value(own[0]) < columns)
                     square = [y.get((*batch, k + lane, least(x, columns - 1)), inside) for x in own]
                     rows = [
