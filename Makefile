@@ -1,7 +1,8 @@
 # Each target sets up what it needs, in a virtual environment of the checkout's own.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# PyTorch's threads would spin on the cores that the other half of the tests needs.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test test-all test-interop test-tcp lint stubs bench bench-gpu

@@ -18,7 +18,9 @@ from sampan.text import Encoder
 from sampan.text.files import locate
 
 # Relative L2 error against PyTorch in float32. Random ids make a harder case than any text.
-TOLERANCE = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.9}
+TOLERANCE = {"float32": 1e-4, "bfloat16": 0.05, "int8": 0.25}
+# The peers' int8 has one scale for a whole tensor. They stay in the race, and their error is shown.
+PEER_TOLERANCE = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.9}
 WORKLOADS = {"1x16": [16], "1x128": [128], "8x128": [128] * 8, "mixed": mixed_lengths(32)}
 # Layers, width and heads, for shapes that get random weights.
 SHAPES = {"ERNIE-large": (24, 1024, 16), "ERNIE 3.0 nano": (4, 312, 12)}
@@ -78,7 +80,7 @@ def checked(
     want = exact(ids, mask)[real]
     for name, run in engines.items():
         errors[name] = error = np.linalg.norm(run(ids, mask)[real] - want) / np.linalg.norm(want)
-        if not error < TOLERANCE[precision]:
+        if not error < (TOLERANCE if name == "sampan" else PEER_TOLERANCE)[precision]:
             raise RuntimeError(f"{name} differs from PyTorch by {error:.1e} (relative L2)")
     return errors
 

@@ -16,7 +16,8 @@ from sampan.runtime import threads
 
 SHAPES = [(768, 2304), (768, 768), (768, 3072), (3072, 768)]  # Of BERT-base's weights.
 WEIGHT_BYTES = 1 << 28  # Eight times a large L3.
-CLIFFS, NEARBY, CLIFF_ROWS = (128, 256, 512, 768, 1024, 4096), 16, 512
+CLIFFS, CLIFF_ROWS = (128, 256, 512, 768, 1024, 4096), 512
+NEARBY, PANEL = 16, 64
 NORMS = 24  # In one call, as in BERT-base.
 ROUNDS = 11
 
@@ -30,7 +31,7 @@ def main() -> None:
         print_table(["Rows", "Weights", *figures], forward())
         print("\n## Both of its gradients, packing included")
         print_table(["Rows", "Weights", *figures], backward())
-        print(f"\n## Square layers on {CLIFF_ROWS} rows, over the faster of {NEARBY} less or more")
+        print(f"\n## Square layers on {CLIFF_ROWS} rows, over the fastest nearby width")
         print_table(["Width", "GFLOP/s", "Strides padded", "Not padded"], map(cliff, CLIFFS))
         print(f"\n## {NORMS} layer norms in a row")
         header = ["Input", "Microseconds each", "Speed over one thread", "Speed over PyTorch"]
@@ -115,9 +116,11 @@ def cliff(width: int) -> list[str]:
         return run
 
     sizes = {"on": width, "off": width, "less": width - NEARBY, "more": width + NEARBY}
+    if width >= 8 * PANEL:  # Those two end in a narrow panel, which could hide a cliff.
+        sizes["whole"] = width + PANEL
     seconds = take_turns({x: chain(n, pads=x != "off") for x, n in sizes.items()}, 2 * ROUNDS)
     each = {name: np.array(seconds[name]) / size**2 for name, size in sizes.items()}
-    nearby = min(each["less"], each["more"], key=np.median)
+    nearby = min((each[name] for name in sizes if sizes[name] != width), key=np.median)
     rate = 2 * CLIFF_ROWS * count / np.median(each["on"]) / 1e9
     return [str(width), f"{rate:.0f}", *(speedup(each[name], nearby) for name in ("on", "off"))]
 

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks import THREADS
 from benchmarks.paired import print_table, take_turns
 from sampan.devices.cpu import compiler
-from sampan.devices.cpu.dots import byte_instruction
+from sampan.devices.cpu.dots import byte_instruction, pair_instruction
 from sampan.devices.cpu.isa import choose
 
 SUMS = 12  # More than two units with a latency of six cycles can have in flight.
@@ -41,7 +41,7 @@ def arithmetic(precision: str = "float32") -> Limit:
     isa = choose()
     name, total, term, terms = {
         "float32": (f"fmuladd.v{isa.lanes}f32", "float", "float", 1),
-        "bfloat16": (f"x86.avx512bf16.dpbf16ps.{32 * isa.lanes}", "float", "bfloat", 2),
+        "bfloat16": (pair_instruction(isa), "float", "bfloat", 2),
         "int8": (byte_instruction(isa), "i32", "i8", 4),
     }[precision]
     vector, factor = f"<{isa.lanes} x {total}>", f"<{isa.lanes * terms} x {term}>"

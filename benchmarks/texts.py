@@ -18,7 +18,7 @@ from benchmarks.peers import PEERS, Engine, load_peers
 from sampan.text import Encoder
 from sampan.text.files import locate
 
-BATCH_SIZES = (1, 8, 32)
+BATCH_SIZES = (1, 8, 32, 128)
 MOST_TOKENS = 256  # MiniLM's own limit.
 
 

@@ -13,13 +13,16 @@ _devices = {isa.name: CpuDevice(isa.name) for isa in ISAS}
 def _emulating(name):
     """It multiplies pairs and bytes, but has the instruction for neither."""
     flags = choose(name).features.split(",")
-    flags = ["-" + x[1:] if x.endswith(("vnni", "bf16", "i8mm")) else x for x in flags]
+    flags = ["-" + x[1:] if x.endswith(("vnni", "bf16", "i8mm", "dotprod")) else x for x in flags]
     device = CpuDevice(name)
     device.isa = replace(choose(name), features=",".join(flags), multiplies_pairs=True)
     return device
 
 
 _emulated = {f"{name}-emulated": _emulating(name) for name in ("avx512", "avx2")}
+# AVX-VNNI's code. A CPU that has only AVX-512's VNNI runs the same instruction, encoded otherwise.
+_emulated["avx2-vnni"] = CpuDevice("avx2")
+_emulated["avx2-vnni"].isa = replace(choose("avx2"), features=choose("avx512").features)
 
 
 @contextmanager

@@ -74,6 +74,7 @@ class Arm(CpuDevice):
         super().__init__()
         neon = next(isa for isa in ISAS if isa.name == "neon")
         self.isa = replace(neon, cpu="generic", features=features, triple="aarch64-linux-gnu")
+        self.multiplies_pairs = self.isa.has("bf16")
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.isa.triple)

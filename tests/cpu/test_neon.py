@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import sampan as paddle
+from sampan.core.system import arm_features
+from sampan.devices.cpu.isa import choose
 from sampan.text import Encoder
 from tests.cpu.conftest import running_on
 from tests.cpu.guarded import normal
@@ -39,20 +41,35 @@ def test_matmul_around_the_tile_and_its_blocks(arm, transposes):
     assert len(sums) >= arm.isa.tile_rows * arm.isa.tile_vectors
 
 
-@pytest.mark.parametrize("arm", ["+neon", "+neon,+i8mm"], indirect=True)
+@pytest.mark.parametrize("arm", ["+neon", "+neon,+dotprod", "+neon,+i8mm"], indirect=True)
 def test_extreme_int8_sums_are_exact(arm):
     random = np.random.default_rng(0)
     x, y = random.choice([0, 255, 255, 255], (13, 1541)), random.choice([-127, 127], (1541, 19))
     y[:, 0], y[:, -1] = 127, -127
     got = quantised_product(arm.isa, x.astype(np.float32), y.astype(np.float32))
     np.testing.assert_array_equal(got, (x @ y).astype(np.float32))
-    assert ("usdot" in "".join(arm.assembly)) == arm.isa.has("i8mm")
+    for instruction, feature in (("\tusdot", "i8mm"), ("\tsdot", "dotprod")):
+        assert (instruction in "".join(arm.assembly)) == arm.isa.has(feature)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 2e-2)])
+def test_dot_products_are_found_among_linuxs_features(tmp_path, monkeypatch):
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/cpuinfo").write_text("processor\t: 0\nFeatures\t: fp asimd asimddp bf16\n")
+    monkeypatch.setattr("sampan.devices.cpu.isa.arm_features", lambda: arm_features(tmp_path))
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", lambda: {"neon": True})
+    monkeypatch.delenv("SAMPAN_ISA", raising=False)
+    isa = choose.__wrapped__()
+    assert (isa.name, isa.features, isa.multiplies_pairs) == ("neon", "+bf16,+dotprod,+neon", True)
+
+
+@pytest.mark.parametrize(
+    ("arm", "precision", "tolerance"),
+    [("+neon", "float32", 1e-5), ("+neon,+bf16", "bfloat16", 2e-2)],
+    indirect=["arm"],
+)
 def test_a_whole_encoder(arm, tmp_path, precision, tolerance):
     folder, inputs = checkpoints.save_model(tmp_path / "model"), checkpoints.padded_inputs((35, 4))
     want = checkpoints.torch_hidden_states(checkpoints.torch_model(folder), *inputs)
     got = Encoder.from_pretrained(folder, precision).hidden_states(*inputs)
     assert checkpoints.relative_error(got, want) < tolerance
-    assert arm.assembly
+    assert ("bfdot" in "".join(arm.assembly)) == (precision == "bfloat16")

@@ -1,5 +1,10 @@
 """Products in bfloat16 and int8, by each instruction and by its emulation."""
 
+import re
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -11,9 +16,15 @@ import sampan as paddle
 from sampan import nn
 from sampan.core.mode import changed
 from sampan.core.precision import Precision
+from sampan.devices.cpu import compiler
+from sampan.devices.cpu.device import CpuDevice
+from sampan.devices.cpu.isa import choose
+from sampan.devices.cpu.memory import HUGE_PAGE, SLAB, SMALLEST_KEPT, allocate_lasting
+from sampan.devices.cpu.program import kernel_source
 from sampan.ops.attention import Attention
 from sampan.ops.quantised import GREATEST_DEPTH, PackQuantised, QuantisedMatmul, QuantiseRows
 from sampan.runtime import threads
+from tests.cpu.conftest import running_on
 from tests.cpu.guarded import fenced, normal
 
 SIZES = st.sampled_from([1, 2, 3, 5, 7, 16, 17, 63, 64, 65, 145, 257, 771, 1541])
@@ -155,3 +166,38 @@ def test_a_step_in_bfloat16_has_nearly_float32s_gradients_and_rounds_no_weight(d
         error = np.linalg.norm(layer.weight.grad.numpy() - want.grad.numpy()) / want.grad.norm()
         assert 1e-4 < error < 1e-2
     np.testing.assert_array_equal(layers[2].weight.numpy(), weights[2])
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "precision", "instruction"),
+    [
+        ("avx2", "+avx2,+fma,+avxvnni", "int8", r"vpdpbusd\t.*ymm"),
+        ("avx512", "+avx512f,+avx512vl,+avx512bw,+avx512vnni", "int8", r"vpdpbusd\t.*zmm"),
+        ("avx512", "+avx512f,+avx512vl,+avx512bw,+avx512bf16", "bfloat16", r"vdpbf16ps\t.*zmm"),
+    ],
+)
+def test_each_instruction_compiles_for_a_cpu_that_has_it(name, features, precision, instruction):
+    if "x86" not in choose().triple:
+        pytest.skip("needs LLVM's x86 target")
+    device = CpuDevice(name)
+    device.isa = replace(choose(name), multiplies_pairs=True)
+    with running_on(device), paddle.no_grad(), changed("precision", Precision(precision)):
+        [segment] = paddle.jit.to_static(nn.Linear(64, 64).forward).plan(paddle.ones([9, 64])).parts
+    target = replace(device.isa, cpu="x86-64-v3", features=features)
+    machine, source = compiler.target_machine(target), kernel_source(segment.kernels[-1][0], target)
+    assembly = machine.emit_assembly(compiler.optimised(source, machine))
+    assert len(re.findall(instruction, assembly)) >= target.tile_rows * target.tile_vectors
+
+
+def test_weights_share_slabs_that_go_with_the_last_of_them():
+    def allocate():
+        return [allocate_lasting(size) for size in (SMALLEST_KEPT + 1, 1 << 20, 2 * SLAB)]
+
+    with ThreadPoolExecutor(1) as thread:  # Which starts with no slab.
+        first, second, third = thread.submit(allocate).result()
+    assert first.ctypes.data % HUGE_PAGE == third.ctypes.data % HUGE_PAGE == 0
+    assert second.ctypes.data == first.ctypes.data + SMALLEST_KEPT + 64
+    assert third.size == 2 * SLAB
+    slab = weakref.ref(first.base)
+    del first, second
+    assert slab() is None

@@ -221,9 +221,7 @@ def test_bfloat16_trains_nearly_the_same_model_on_any_number_of_threads(logs, tm
     labels = pyarrow.csv.read_csv(logs / "valid.csv")["click"].to_numpy()
     assert (narrow != exact).any()
     assert roc_auc_score(labels, narrow) == pytest.approx(roc_auc_score(labels, exact), abs=0.002)
-    with pytest.raises(
-        SampanError, match="--precision is int8, but it must be float32 or bfloat16"
-    ):
+    with pytest.raises(SystemExit):
         trained("--precision", "int8")
     with pytest.raises(SampanError, match="a click model has no use for --precision"):
         run("predict", logs / "model", logs / "valid.csv", "--out", "x", "--precision", "int8")

@@ -82,10 +82,32 @@ def test_the_predictor_and_its_clones_hold_one_narrow_copy_of_the_weights(
 
 
 def test_int8_for_other_operators_leaves_products_alone(exported):
-    (config := Config(exported)).enable_mkldnn_int8({"conv2d"})
+    with pytest.warns(UserWarning, match="only matrix products run in int8"):
+        (config := Config(exported)).enable_mkldnn_int8({"conv2d"})
     assert not config.mkldnn_int8_enabled()
     config.enable_mkldnn_int8({"conv2d", "fc"})
     assert config.mkldnn_int8_enabled()
+    config.disable_mkldnn()
+    assert not config.mkldnn_int8_enabled()
+
+
+def test_another_device_refuses_int8_or_warns_of_it(wide, exported):
+    pytest.importorskip("pyopencl")
+    with pytest.raises(UnsupportedError, match="'int8' is for the CPU, not for opencl"):
+        Encoder.from_pretrained(wide, "int8", device="opencl")
+    with pytest.warns(UserWarning, match="dtypes that it was exported in"):
+        (config := Config(exported)).enable_custom_device("opencl", 0, Config.Half)
+    config.enable_mkldnn_int8()
+    with pytest.warns(UserWarning, match="int8 is for the CPU, so on opencl:0"):
+        create_predictor(config)
+
+
+def test_masks_of_one_shape_are_told_apart_however_often_they_come(tiny):
+    encoder, oracle = Encoder.from_pretrained(tiny), checkpoints.torch_model(tiny)
+    ids = padded_inputs((6,))[0]
+    for mask in [[[1, 1, 1, 0, 0, 0]], [[1, 0, 1, 1, 0, 0]], [[1] * 6]] * 2:
+        want = checkpoints.torch_hidden_states(oracle, ids, mask).astype(np.float32)
+        assert relative_error(encoder.hidden_states(ids, mask), want) < 1e-5
 
 
 @BOTH
@@ -94,7 +116,11 @@ def test_weights_that_were_read_are_packed_again_to_the_same_answers(wide, tmp_p
     before = encoder.embed(TEXTS)
     for got, want in zip(encoder.parameters(), exact.parameters(), strict=True):
         np.testing.assert_allclose(got.numpy(), want.numpy(), atol=want.abs().max().item() / 250)
-    np.testing.assert_allclose(encoder.embed(TEXTS), before, atol=ERRORS[precision][1])
+    # A column's scale may move by its last bit, and then an activation by one code.
+    again = encoder.embed(TEXTS)
+    assert relative_error(again, before) <= (ERRORS[precision][0] if precision == "int8" else 0)
+    with pytest.raises(UnsupportedError, match="Load the model in float32 to train it"):
+        encoder(**encoder.tokenize(TEXTS))
     with pytest.raises(UnsupportedError, match="Load the model in float32 to save it"):
         encoder.save_pretrained(tmp_path)
 

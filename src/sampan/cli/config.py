@@ -92,7 +92,7 @@ def _checked(name: str, given: Any, place: str) -> Any:
     elif get_origin(kind) is dict and not isinstance(value, dict):
         value = assigned([str(each) for each in several], flag(name))
         value = {n: _literal(x) for n, x in value.items()} if get_args(kind)[1] is Any else value
-    elif _is_choice(kind) or name == "precision":
+    elif _is_choice(kind):
         value = str(value).lower()
     try:
         if isinstance(value, bool) and kind is not bool:

@@ -12,7 +12,7 @@ from numpy.lib.format import write_array_header_1_0
 from typer import Argument, Option
 
 from sampan.cli.log_options import Encoding, FileFormat, Keep, SkipBadLines, kept_names
-from sampan.cli.options import DeviceName, EncoderPrecision, PrecisionName, Threads
+from sampan.cli.options import DeviceName, PrecisionName, Threads
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output
 from sampan.cli.progress import say
@@ -26,6 +26,7 @@ from sampan.cli.texts import (
     totals,
 )
 from sampan.core.dtype import HostArray
+from sampan.core.precision import EncoderPrecision
 from sampan.core.system import atomic_write
 from sampan.distributed.world import start
 from sampan.tables import Format, Reading, Texts

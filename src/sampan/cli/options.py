@@ -1,19 +1,12 @@
 """Options that several commands have."""
 
-from enum import StrEnum
 from typing import Annotated
 
 from typer import Context, Option
 
 from sampan.core.device import current_device, device_named
 from sampan.core.mode import changed
-
-
-class EncoderPrecision(StrEnum):
-    FLOAT32 = "float32"
-    BFLOAT16 = "bfloat16"
-    INT8 = "int8"
-    FLOAT16 = "float16"
+from sampan.core.precision import EncoderPrecision
 
 
 def _use_device(context: Context, name: str | None) -> str | None:

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from sampan.cli import scores
 from sampan.cli.log_options import Encoding, FileFormat, Keep, SkipBadLines, TableMemory, kept_names
-from sampan.cli.options import DeviceName, EncoderPrecision, PrecisionName, Threads
+from sampan.cli.options import DeviceName, PrecisionName, Threads
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output, require_text_name
 from sampan.cli.progress import say
@@ -27,6 +27,7 @@ from sampan.cli.texts import (
     totals,
 )
 from sampan.core.errors import DataError
+from sampan.core.precision import EncoderPrecision
 from sampan.core.system import atomic_write
 from sampan.distributed.world import start
 from sampan.tables import Format, Reading, Texts

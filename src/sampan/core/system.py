@@ -58,6 +58,14 @@ def last_cache_bytes() -> int | None:
     return None
 
 
+@cache
+def arm_features(root: Path = Path("/")) -> list[str]:
+    """What Linux says of an ARM CPU. Any other has no such line."""
+    with suppress(OSError, StopIteration), (root / "proc/cpuinfo").open() as lines:
+        return next(x for x in lines if x.startswith("Features")).partition(":")[2].split()
+    return []
+
+
 def cache_folder() -> Path:
     """Where compiled code is kept: `SAMPAN_CACHE_DIR`, or `sampan` in the user's cache folder."""
     if chosen := os.environ.get("SAMPAN_CACHE_DIR"):

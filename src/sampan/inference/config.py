@@ -163,8 +163,8 @@ class Config:
     disable_glog_info = enable_memory_optim = delete_pass = _tune
     switch_ir_optim = switch_ir_debug = switch_specify_input_names = _tune
     switch_use_feed_fetch_ops = enable_new_ir = enable_new_executor = _tune
-    enable_mkldnn = disable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = _tune
-    enable_onednn = disable_onednn = set_onednn_cache_capacity = set_onednn_op = _tune
+    enable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = _tune
+    enable_onednn = set_onednn_cache_capacity = set_onednn_op = _tune
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = disable_onnxruntime = _tune
     set_optimization_level = set_optim_cache_dir = _tune
     enable_onnxruntime = enable_ort_optimization = enable_openvino_engine = enable_cinn = _tune
@@ -185,12 +185,19 @@ class Config:
         the matrix products. The model need not have been calibrated."""
         if not (listed := mkldnn_int8_enabled_op_types) or not PRODUCTS.isdisjoint(listed):
             self._precision = precision.Precision.INT8
+        else:
+            message = f"only matrix products run in int8, and {sorted(listed)} has none. Add 'fc'."
+            warnings.warn(message, stacklevel=2)
+
+    def disable_mkldnn(self) -> None:
+        """As in Paddle, that is the end of its narrower precisions too."""
+        self._precision = precision.Precision.FLOAT32
 
     def mkldnn_int8_enabled(self) -> bool:
         return self._precision is precision.Precision.INT8
 
     enable_onednn_bfloat16, enable_onednn_int8 = enable_mkldnn_bfloat16, enable_mkldnn_int8
-    onednn_int8_enabled = mkldnn_int8_enabled
+    disable_onednn, onednn_int8_enabled = disable_mkldnn, mkldnn_int8_enabled
 
     def enable_tensorrt_engine(self, *settings: Any, **named: Any) -> NoReturn:
         raise UnsupportedError("sampan has kernels of its own, not TensorRT. Call enable_use_gpu.")

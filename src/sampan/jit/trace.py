@@ -105,7 +105,7 @@ class Trace:
             # Its plans read weights unpacked, so packing them would be undone in every step.
             trained.update(ancestors([*backward.grads, *backward.measures]))
         frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
-        if capture.took_gradients and mode.precision is not Precision.FLOAT32:
+        if mode.records_gradients and mode.precision is not Precision.FLOAT32:
             frozen = frozenset()  # A model that is being trained must not be rounded for good.
         outputs += capture.checks
         choices = capture.zeroes_padding, mode.precision

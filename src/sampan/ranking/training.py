@@ -11,7 +11,7 @@ from sampan.core.device import Device, current_device
 from sampan.core.dtype import HostArray
 from sampan.core.errors import DataError, NonFiniteError
 from sampan.core.mode import changed
-from sampan.core.precision import TRAINING_PRECISIONS, Precision
+from sampan.core.precision import Precision, TrainingPrecision
 from sampan.core.tensor import Tensor
 from sampan.device.report import describe, device_info
 from sampan.ops.row_layout import RowLayout
@@ -54,8 +54,8 @@ class Trainer:
         optimizer: Optimizer | BoxPSOptimizer | None = None,
         precision: str = "float32",
     ) -> None:
-        if precision not in TRAINING_PRECISIONS:
-            raise DataError(f"precision is {precision!r}. Use {' or '.join(TRAINING_PRECISIONS)}.")
+        if precision not in tuple(TrainingPrecision):
+            raise DataError(f"precision is {precision!r}. Use {' or '.join(TrainingPrecision)}.")
         self._precision = Precision(precision)
         self.sync = BoxPSOptimizer(optimizer) if isinstance(optimizer, Optimizer) else optimizer
         self.network, self.optimizer = network, self.sync.optimizer if self.sync else None
@@ -121,6 +121,7 @@ class Trainer:
 
         step = self._step(batches.records, table, trains, names, needed)
 
+        @changed("precision", Precision.FLOAT32)  # A callback may run any model.
         def tell(results: Results | None) -> None:
             nonlocal done
             if results is not None:

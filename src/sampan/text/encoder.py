@@ -14,7 +14,7 @@ from sampan.core.device import Device, require_precision
 from sampan.core.errors import DataError, ModelError, NonFiniteError, UnsupportedError
 from sampan.core.mode import Edits, changed, no_grad
 from sampan.core.place import device_at
-from sampan.core.precision import Precision
+from sampan.core.precision import EncoderPrecision, Precision
 from sampan.core.system import usable_cpus
 from sampan.core.tensor import Tensor, shared_tensor, to_tensor
 from sampan.runtime.threads import limit
@@ -34,7 +34,7 @@ from sampan.text.tasks import Task, as_task
 # second, which is how long Ctrl-C waits.
 TOKENS_PER_THREAD = 512
 TOKENS_FOR_GPU = 1 << 14
-PRECISIONS = ("float32", "bfloat16", "int8", "float16")
+PRECISIONS = tuple(map(str, EncoderPrecision))
 ANSWER_TOKENS = 15
 
 _IDS, _MASK = InputSpec([None, None], "int64"), InputSpec([None, None], "bool")
@@ -66,7 +66,7 @@ class Encoder(nn.Layer):
         super().__init__()
         self.model, self.pooling = model, pooling
         self._batcher, self._threads, self._precision = batcher, threads, precision
-        self._found_home: tuple[object, Device] = None, model.first_weight._device
+        self._first_weight: tuple[object, Tensor] = None, model.first_weight
         self._companions: dict[str, Path] = {}
         self._hidden_states = jit.to_static(model.hidden_states, [_IDS, _MASK, _IDS])
         self._logits = jit.to_static(model.logits, [_IDS, _MASK, _IDS])
@@ -153,6 +153,7 @@ class Encoder(nn.Layer):
         token_type_ids: Tensor | None = None,
     ) -> Tensor:
         """The head's logits or, with no head, the hidden states. Padded rows are zero."""
+        self._require_float32("train it or call it as a layer")
         if attention_mask is None:
             attention_mask = input_ids != self.model.padding_id
         segments = ops.zeros_like(input_ids) if token_type_ids is None else token_type_ids
@@ -234,6 +235,7 @@ class Encoder(nn.Layer):
 
     def add_head(self, task: str, labels: Sequence[str] | None = None) -> Self:
         """Put a new, untrained head in place of any that the model has."""
+        self._require_float32("give it another head")
         model, kind = _as_checkpoint(self.model, "take another head"), as_task(task)
         if kind.has_labels == (labels is None) or isinstance(labels, str):
             remedy = "Give a list of their names" if kind.has_labels else "Leave them out"
@@ -249,11 +251,7 @@ class Encoder(nn.Layer):
     def save_pretrained(self, folder: Name) -> None:
         """Write a folder that `from_pretrained` and transformers both load."""
         model = _as_checkpoint(self.model, "be saved as a checkpoint")
-        if self._precision is not Precision.FLOAT32:
-            raise UnsupportedError(
-                f"{model.path}: running in {self._precision} rounds the weights, which saving "
-                "would make lasting. Load the model in float32 to save it."
-            )
+        self._require_float32("save it")
         contents = {name: path.read_bytes() for name, path in self._companions.items()}
         if self._batcher:
             contents |= self._batcher.tokenizer.contents()
@@ -297,10 +295,17 @@ class Encoder(nn.Layer):
 
     @property
     def _home(self) -> Device:
-        """Every call asks, so the layers are searched again only after one may have moved."""
-        if self._found_home[0] is not (latest := Edits.latest):
-            vars(self)["_found_home"] = latest, self.model.first_weight._device
-        return self._found_home[1]
+        """Every call asks, so the layers are searched again only after one may have changed."""
+        if self._first_weight[0] is not (latest := Edits.latest):
+            vars(self)["_first_weight"] = latest, self.model.first_weight
+        return self._first_weight[1]._device
+
+    def _require_float32(self, purpose: str) -> None:
+        if self._precision is not Precision.FLOAT32:
+            raise UnsupportedError(
+                f"{self.model.path}: running in {self._precision} rounds the weights for good. "
+                f"Load the model in float32 to {purpose}."
+            )
 
     def _require_task(self) -> Task:
         if self.model.task is None:

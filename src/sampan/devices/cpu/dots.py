@@ -16,12 +16,10 @@ from sampan.kernels import halves, quantised
 from sampan.kernels.values import Value, fma
 
 
-def dot_pairs(left: Value, right: Value, total: Value) -> Value:
-    """Of two bfloat16s, to a float32. The instruction adds the high halves' product first."""
-    if cpu_emitter().isa.has("avx512bf16"):
-        return _instruction(f"x86.avx512bf16.dpbf16ps.{_bits()}", total, left, right, BFLOAT, 2)
-    (x_low, x_high), (y_low, y_high) = halves.split(left), halves.split(right)
-    return fma(x_low, y_low, fma(x_high, y_high, total))
+def pair_instruction(isa: Isa) -> str | None:
+    if isa.has("avx512bf16"):
+        return f"x86.avx512bf16.dpbf16ps.{32 * isa.lanes}"
+    return "aarch64.neon.bfdot.v4f32.v8bf16" if isa.has("bf16") and isa.lanes == 4 else None
 
 
 def byte_instruction(isa: Isa) -> str | None:
@@ -30,17 +28,38 @@ def byte_instruction(isa: Isa) -> str | None:
     return "aarch64.neon.usdot.v4i32.v16i8" if isa.has("i8mm") and isa.lanes == 4 else None
 
 
+def dot_pairs(left: Value, right: Value, total: Value) -> Value:
+    """Of two bfloat16s, to a float32. x86's instruction adds the high halves' product first."""
+    if name := pair_instruction(cpu_emitter().isa):
+        return _instruction(name, total, left, right, BFLOAT, 2)
+    (x_low, x_high), (y_low, y_high) = halves.split(left), halves.split(right)
+    return fma(x_low, y_low, fma(x_high, y_high, total))
+
+
 def dot_bytes(unsigned: Value, signed: Value, total: Value) -> Value:
-    """Of four uint8s and four int8s, to an int32, exactly."""
-    emitter = cpu_emitter()
-    if name := byte_instruction(emitter.isa):
+    """Of four uint8s and four int8s from -127 up, to an int32, exactly."""
+    isa = cpu_emitter().isa
+    if name := byte_instruction(isa):
         return _instruction(name, total, unsigned, signed, BYTE, 4)
-    feature, name = {8: ("avx2", "avx2.pmadd.wd"), 16: ("avx512bw", "avx512.pmaddw.d.512")}.get(
-        emitter.width, ("sse2", "sse2.pmadd.wd")
-    )
-    if not emitter.isa.has(feature):
-        return quantised.dot_bytes(unsigned, signed, total)
-    # vpmaddubsw would save an instruction, but its sums of two products saturate at 16 bits.
+    if isa.has("dotprod") and isa.lanes == 4:
+        return _by_signed_bytes(unsigned, signed, total)
+    if isa.has({8: "avx2", 16: "avx512bw"}.get(isa.lanes, "")):
+        return _by_halves(unsigned, signed, total)
+    return quantised.dot_bytes(unsigned, signed, total)
+
+
+def _by_signed_bytes(unsigned: Value, signed: Value, total: Value) -> Value:
+    """ARM's older instruction reads a byte's top bit as -128, so that meets the negated weight."""
+    builder, name = cpu_emitter().builder, "aarch64.neon.sdot.v4i32.v16i8"
+    negated = builder.bitcast(builder.neg(_as(signed, BYTE, 4)), signed.handle.type)
+    total = _instruction(name, total, unsigned & 0x7F7F7F7F, signed, BYTE, 4)
+    return _instruction(name, total, unsigned & 0x80808080, Value(negated, uint32), BYTE, 4)
+
+
+def _by_halves(unsigned: Value, signed: Value, total: Value) -> Value:
+    """vpmaddubsw would save an instruction, but its sums of two products saturate at 16 bits."""
+    emitter = cpu_emitter()
+    name = "avx2.pmadd.wd" if emitter.width == 8 else "avx512.pmaddw.d.512"
     builder, left, right = emitter.builder, _as(unsigned, SHORT, 2), _as(signed, SHORT, 2)
     eight, low = (ir.Constant(left.type, number) for number in (8, 0xFF))
     even = builder.and_(left, low), builder.ashr(builder.shl(right, eight), eight)
@@ -50,10 +69,6 @@ def dot_bytes(unsigned: Value, signed: Value, total: Value) -> Value:
             call(builder, f"llvm.x86.{name}", ir.VectorType(INT, emitter.width), pair), int32
         )
     return total
-
-
-def _bits() -> int:
-    return 32 * cpu_emitter().width
 
 
 def _as(words: Value, element: Any, count: int) -> Any:

@@ -7,6 +7,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from sampan.core.errors import UnsupportedError
+from sampan.core.system import arm_features
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ ISAS = (
     Isa("portable", 4, 6, 2, ()),
 )
 
+# As Linux and as LLVM name them. LLVM may leave them out of a host's features.
+ARM_DOTS = {"asimddp": "dotprod", "i8mm": "i8mm", "bf16": "bf16"}
+
 
 @cache
 def choose(name: str | None = None) -> Isa:
@@ -54,6 +58,7 @@ def choose(name: str | None = None) -> Isa:
     One that the CPU lacks still runs, slowly: LLVM splits its vectors into narrower ones.
     """
     features = llvm.get_host_cpu_features()
+    features |= {name: True for flag, name in ARM_DOTS.items() if flag in arm_features()}
     best = next(isa for isa in ISAS if all(features.get(need) for need in isa.needs))
     name = (name or os.environ.get("SAMPAN_ISA") or best.name).lower()
     named = {isa.name: isa for isa in ISAS}
@@ -66,4 +71,4 @@ def choose(name: str | None = None) -> Isa:
         f"{'+' if has and not f.startswith(withheld) else '-'}{f}" for f, has in features.items()
     )
     isa = replace(named[name], cpu=llvm.get_host_cpu_name(), features=",".join(sorted(flags)))
-    return replace(isa, multiplies_pairs=isa.has("avx512bf16"))
+    return replace(isa, multiplies_pairs=isa.has("avx512bf16") or isa.has("bf16"))

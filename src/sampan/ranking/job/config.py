@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sampan.core.errors import DataError
-from sampan.core.precision import TRAINING_PRECISIONS
+from sampan.core.precision import TrainingPrecision
 from sampan.ranking.logs.choices import Choices
 from sampan.ranking.logs.schema import Kind
 from sampan.ranking.options import Options, flag, option
@@ -46,15 +46,12 @@ class Run(Options):
     device: str | None = option(
         None, "cpu, gpu, opencl or a plug-in's name.", shown="SAMPAN_DEVICE, or cpu"
     )
-    precision: str = option(
-        "float32", "Of the network's products while it trains.", "|".join(TRAINING_PRECISIONS)
+    precision: TrainingPrecision = option(
+        TrainingPrecision.FLOAT32, "Of the network's products while it trains."
     )
 
     def __post_init__(self) -> None:
         self._require("threads", lambda x: x >= 1, "at least 1")
-        self._require(
-            "precision", TRAINING_PRECISIONS.__contains__, " or ".join(TRAINING_PRECISIONS)
-        )
         self._require("checkpoint_every skip_bad_lines", lambda x: x >= 0, "0 or more")
         if self.table_memory is None:
             self._refuse(["table_folder"], "needs --table-memory")
