@@ -193,7 +193,7 @@ def test_bad_arrays_are_named_at_the_callers_line(encoder, arguments, error, mes
 @pytest.mark.parametrize(
     ("option", "error"),
     [
-        ({"precision": "int8"}, UnsupportedError),
+        ({"precision": "int4"}, UnsupportedError),
         ({"device": "cuda"}, UnsupportedError),
         ({"threads": 0}, DataError),
         ({"pooling": "average"}, DataError),

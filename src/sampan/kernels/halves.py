@@ -60,7 +60,8 @@ def narrow(x: Value, dtype: DType) -> Value:
 
 def paired(low: Value, high: Value) -> Value:
     """Two numbers as bfloat16, in one uint32."""
-    return narrow(low, bfloat16).to(uint32) | narrow(high, bfloat16).to(uint32) << 16
+    first, second = (narrow(x.to(float32), bfloat16).to(uint32) for x in (low, high))
+    return first | second << 16
 
 
 def split(pair: Value) -> tuple[Value, Value]:

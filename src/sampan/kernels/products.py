@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from sampan.core.dtype import bfloat16, float32
 from sampan.kernels import halves
 from sampan.kernels.buffers import Buffer, Sink, Source
 from sampan.kernels.loops import (
@@ -82,12 +83,12 @@ def packed_matmul(op: PackedMatmul, x: Buffer, panels: Buffer, result: Sink) -> 
 @kernel(PairedMatmul)
 def paired_matmul(op: PairedMatmul, x: Buffer, panels: Buffer, result: Sink) -> None:
     for row, panel, j, position in columns_of(op, x, panels, result):
-
-        def term(k: Value) -> Value:
+        total = Variable(0, float32)
+        for k in serial(0, x.shape[-1]):
+            left = halves.widen(halves.narrow(x[(*row, k)].to(float32), bfloat16), bfloat16)
             low, high = halves.split(panels[(*panel, k >> 1, j)])
-            return select(k & 1 == 0, low, high)
-
-        result[position] = _dot(x, row, term)
+            total.value = fma(left, select(k & 1 == 0, low, high), total.value)
+        result[position] = total.value
 
 
 def paired_step(term: Callable[[Index], Value], k: Index, depth: Index) -> Value:

@@ -44,6 +44,7 @@ from sampan.ops.quantised import (
 
 @kernel(QuantiseRows)
 def quantise_rows(op: QuantiseRows, x: Source, result: Buffer) -> None:
+    x = _in_float32(x)
     (rows, depth), steps = x.shape, result.shape[1] - TRAILER
     for [row] in parallel(rows, cost=2 * depth):
         high = reduce(depth, as_value(-math.inf, float32), at_least, lambda k: x[row, k])
@@ -59,6 +60,10 @@ def quantise_rows(op: QuantiseRows, x: Source, result: Buffer) -> None:
         for k, terms in _steps(depth, steps):
             result[row, k] = _word(code, k, steps, terms)
         result[row, steps], result[row, steps + 1] = scale.bits_as(uint32), low.bits_as(uint32)
+
+
+def _in_float32(x: Source) -> Source:
+    return Source(float32, x.shape, lambda position: x[position].to(float32))
 
 
 def _steps(depth: Index, steps: Index) -> Iterator[tuple[Index, Index]]:
@@ -81,6 +86,7 @@ def _word(code: Callable[[Index], Value], k: Index, steps: Index, terms: Index) 
 
 @kernel(PackQuantised)
 def pack_quantised(op: PackQuantised, y: Source, result: Buffer) -> None:
+    y = _in_float32(y)
     (depth, columns), steps = y.shape, result.shape[1] - TRAILER
     for [panel] in parallel(result.shape[0], cost=depth * op.width):
         count = least(columns - panel * op.width, op.width)

@@ -29,6 +29,7 @@ class Panels(Op):
     form = Form.PROLOGUE
     sizes = ("panels",)
     is_final = True
+    dtypes = FLOATS
 
     def arranged(self, y: HostArray) -> HostArray:
         if spare := int(self.panels) * self.width - y.shape[-1]:
@@ -69,7 +70,6 @@ class Pack(Panels):
     """A step is one term, rounded to `dtype` if that is given."""
 
     dtype: DType | None = None
-    dtypes = FLOATS
 
     def infer(self, y: Spec) -> Spec:
         return Spec((*y.shape[:-2], self.panels, y.shape[-2], self.width), self.dtype or y.dtype)
@@ -110,13 +110,11 @@ class PackedMatmul(PanelProduct):
 class PackPairs(Panels):
     """Step k has terms 2k and 2k + 1, as bfloat16, in its low and its high half."""
 
-    dtypes = (float32, bfloat16)
-
     def infer(self, y: Spec) -> Spec:
         return Spec((*y.shape[:-2], self.panels, ceil_divide(y.shape[-2], 2), self.width), uint32)
 
     def reference(self, y: HostArray) -> HostArray:
-        halves = y.astype(bfloat16.host).view(np.uint16)
+        halves = _rounded(y).view(np.uint16)
         words = halves[..., ::2, :].astype(np.uint32)
         words[..., : y.shape[-2] // 2, :] |= halves[..., 1::2, :].astype(np.uint32) << 16
         return self.arranged(words)
@@ -132,22 +130,25 @@ class PackPairs(Panels):
 
 @op
 class PairedMatmul(PanelProduct):
-    """x by `PackPairs`' panels, to a result of `dtype`. Subnormal numbers may count as zero."""
+    """x, as bfloat16, by `PackPairs`' panels, to a `dtype`. Subnormals may count as zero."""
 
     dtype: DType
-    dtypes = (bfloat16,)
 
     def infer(self, x: Spec, panels: Spec) -> Spec:
         return self.spec(x.shape, panels.shape, ceil_divide(x.shape[-1], 2), self.dtype)
 
     def reference(self, x: HostArray, panels: HostArray) -> HostArray:
-        return self.product(x, _terms(panels))
+        return self.product(_rounded(x).astype(x.dtype), _terms(panels))
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         for width, depth, dtype in [(16, 6, bfloat16), (64, 5, float32)]:
             panels = PackPairs(-(-70 // width), width).reference(draw(depth, 70))
             yield cls((13, 70), width, dtype), draw(13, depth), np.ascontiguousarray(panels)
+
+
+def _rounded(x: HostArray) -> HostArray:
+    return x.astype(np.float32, copy=False).astype(bfloat16.host)
 
 
 def _terms(panels: HostArray) -> HostArray:

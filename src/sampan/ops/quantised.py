@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sampan.core.dtype import HostArray, float32, uint32
+from sampan.core.dtype import FLOATS, HostArray, float32, uint32
 from sampan.core.op import Form, Op
 from sampan.core.registry import op
 from sampan.core.size import ceil_divide
@@ -31,7 +31,7 @@ class QuantiseRows(Op):
     """
 
     form = Form.PROLOGUE
-    dtypes = (float32,)
+    dtypes = FLOATS
     is_final = True
 
     def infer(self, x: Spec) -> Spec:
@@ -55,8 +55,6 @@ class QuantiseRows(Op):
 class PackQuantised(Panels):
     """y is about scale * code, for codes from -127 to 127. The trailer is scale and the sum of all
     scale * code, which is what a row's `least` is multiplied by."""
-
-    dtypes = (float32,)
 
     def infer(self, y: Spec) -> Spec:
         depth, _ = y.shape

@@ -8,7 +8,7 @@ of the depth is a 32-bit word of each operand, which holds one, two or four term
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from sampan.core.dtype import DType, float32, int32
+from sampan.core.dtype import DType, bfloat16, float32, int32
 from sampan.devices.cpu import dots
 from sampan.devices.cpu.emitter import cpu_emitter
 from sampan.devices.cpu.memory import CACHE_LINE
@@ -40,7 +40,7 @@ def tuned_matmul(op: PackedMatmul, x: Buffer, panels: Buffer, result: Sink) -> N
 
 @tuned(PairedMatmul)
 def tuned_paired_matmul(op: PairedMatmul, x: Buffer, panels: Buffer, result: Sink) -> None:
-    if op.width != cpu_emitter().isa.panel_width:
+    if op.width != cpu_emitter().isa.panel_width or x.dtype is not bfloat16:
         return paired_matmul(op, x, panels, result)
     Product(x, panels, result, panels.shape[-2], dots.dot_pairs).emit()
 

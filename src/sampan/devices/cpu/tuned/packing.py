@@ -1,9 +1,11 @@
 """Packing a transposed matrix, as a layer's input gradient does in every step."""
 
+from typing import Any
+
 from sampan.devices.cpu.emitter import cpu_emitter
 from sampan.devices.cpu.tuned import tuned
 from sampan.kernels import halves
-from sampan.kernels.buffers import Buffer, Source
+from sampan.kernels.buffers import Buffer
 from sampan.kernels.loops import is_one, parallel, serial
 from sampan.kernels.products import pack
 from sampan.kernels.values import as_value, ceil_divide, least, select
@@ -14,11 +16,11 @@ TERMS_IN_TASK = 256  # Each column's are a kilobyte in a row, and their panel st
 
 @tuned(PackPairs)
 @tuned(Pack)
-def tuned_pack(op: Pack | PackPairs, y: Buffer | Source, result: Buffer) -> None:
+def tuned_pack(op: Pack | PackPairs, y: Any, result: Buffer) -> None:
     """Squares are transposed in registers, where the portable kernel would gather."""
     size = cpu_emitter().isa.lanes
     is_transposed = isinstance(y, Buffer) and is_one(y.strides[-2]) and not is_one(y.strides[-1])
-    if not isinstance(y, Buffer) or not is_transposed or op.width % size:
+    if not is_transposed or op.width % size:
         return pack(op, y, result)
     (*batches, panels, steps, _), (depth, columns) = result.shape, y.shape[-2:]
     emitter, terms = cpu_emitter(), 2 if isinstance(op, PackPairs) else 1
