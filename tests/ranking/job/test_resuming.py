@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.processes import afresh
 from sampan.core.errors import DataError, ModelError, StorageError
 from sampan.ranking import manifests
 from sampan.ranking.claims import claim
@@ -196,9 +197,7 @@ def test_a_version_2_job_still_scores_and_resumes(tmp_path):
     assert checkpoints(out)[-1] == f"{DAYS[1]}/1"
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_open_files_and_disk_level_off_over_500_passes(tmp_path, monkeypatch):
+def usage_over_500_passes(tmp_path):
     for n in range(500):
         day = np.datetime64("2024-01-01") + n // 10
         table = feed.rows(n, 2000)
@@ -213,8 +212,16 @@ def test_memory_open_files_and_disk_level_off_over_500_passes(tmp_path, monkeypa
         files = len(os.listdir("/proc/self/fd")) + threading.active_count()  # noqa: PTH208
         measured.append((resident, files, disk, len(self._keeper.model.table)))
 
-    monkeypatch.setattr(Days, "_save", save)
+    Days._save = save
     train(feed.config(tmp_path, "delete_after_unseen_days = 3\ntable_memory = '200kB'"))
+    return measured
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_open_files_and_disk_level_off_over_500_passes(tmp_path):
+    # In a process of its own, whose heap earlier tests have not left full of holes.
+    measured = afresh(usage_over_500_passes, tmp_path)
     (memory, _, disk, keys), late = np.max(measured[100:200], 0), np.max(measured[400:], 0)
     assert late[0] < memory + (8 << 20)
     # The disk tier's files pile up and are merged every 20 passes or so, so a peak is chance.
