@@ -7,12 +7,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 DOCS = Path(__file__).parent.parent / "docs"
-ROW = re.compile(r"^\| ([^|]+) \| (float32|bfloat16|int8) \| (\w+) \|.*?\b(\d\.\d\d)x", re.MULTILINE)
+ROW = re.compile(
+    r"^\| ([^|]+) \| (float32|bfloat16|int8) \| (\w+) \|.*?\b(\d\.\d\d)x", re.MULTILINE
+)
 
 
 def main() -> None:
     section = (DOCS / "performance.md").read_text().split("\n## Encoders\n")[1].split("\n#")[0]
-    found = {(f"{model}, {kind}", batch): float(x) for model, kind, batch, x in ROW.findall(section)}
+    found = {
+        (f"{model}, {kind}", batch): float(x) for model, kind, batch, x in ROW.findall(section)
+    }
     models, batches = (list(dict.fromkeys(names)) for names in zip(*found, strict=True))
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "sampan"})
     figure, axes = plt.subplots(figsize=(8, 6), layout="constrained")
