@@ -220,7 +220,7 @@ def usage_over_500_passes(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_open_files_and_disk_level_off_over_500_passes(tmp_path):
-    # In a process of its own, whose heap earlier tests have not left full of holes.
+    # In a process of its own, so that what earlier tests have left does not count.
     measured = afresh(usage_over_500_passes, tmp_path)
     (memory, _, disk, keys), late = np.max(measured[100:200], 0), np.max(measured[400:], 0)
     assert late[0] < memory + (8 << 20)
