@@ -190,7 +190,7 @@ class Config:
             warnings.warn(message, stacklevel=2)
 
     def disable_mkldnn(self) -> None:
-        """As in Paddle, that is the end of its narrower precisions too."""
+        """It also ends the narrower precisions, which are named after it."""
         self._precision = precision.Precision.FLOAT32
 
     def mkldnn_int8_enabled(self) -> bool:

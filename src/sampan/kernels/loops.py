@@ -108,9 +108,9 @@ def serial(start: Index, stop: Index, step: Index = 1) -> Iterator[Value]:
         counter.value = index + step
 
 
-def each(count: Index) -> Iterable[Index]:
-    """`range`, which leaves the index known while tracing if there is only one."""
-    return [0] if is_one(count) else serial(0, count)
+def each(count: Index, first: Index = 0) -> Iterable[Index]:
+    """`count` indices from `first` on, with no loop if there is known to be only one."""
+    return [first] if is_one(count) else serial(first, first + count)
 
 
 def inner_axis(shape: Sequence[Index]) -> int:

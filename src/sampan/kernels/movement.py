@@ -1,6 +1,6 @@
 """Kernels that copy elements to other positions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sampan.core.dtype import boolean
@@ -8,11 +8,11 @@ from sampan.kernels.buffers import Buffer, Source
 from sampan.kernels.loops import (
     PIECE,
     Position,
+    each,
     inner_axis,
     is_one,
     lanes,
     parallel,
-    serial,
     sizes,
     unflatten,
     volume,
@@ -55,18 +55,14 @@ def concat(op: Concat, *tensors: Any) -> None:
         start: Index = 0
         for part in parts:
             count, positions = _pieces(part.shape[axis:], is_long=not is_one(shares))
-            each = count if is_one(shares) else ceil_divide(count, greatest(shares, 1))
-            own = count if is_one(shares) else least(each, count - share * each)
-            for row in _run(turn * block, least(block, rows - turn * block)):
+            most = count if is_one(shares) else ceil_divide(count, greatest(shares, 1))
+            own = count if is_one(shares) else least(most, count - share * most)
+            for row in each(least(block, rows - turn * block), turn * block):
                 lead = (*before, row)[:axis]
-                for piece in _run(share * each, own):
+                for piece in each(own, share * most):
                     for first, *rest in positions(piece):
                         result[(*lead, start + first, *rest)] = part[(*lead, first, *rest)]
             start += part.shape[axis]
-
-
-def _run(first: Index, count: Index) -> Iterable[Index]:
-    return [first] if is_one(count) else serial(first, first + count)
 
 
 def covering(count: Index) -> Iterator[Index]:
@@ -74,7 +70,7 @@ def covering(count: Index) -> Iterator[Index]:
     if not isinstance(count, int) or not count % GRAIN:
         yield from lanes(count)
     elif count < GRAIN:
-        yield from _run(0, count)
+        yield from each(count)
     else:
         yield from lanes(count - count % GRAIN)
         yield from (count - GRAIN + lane for lane in lanes(GRAIN))

@@ -7,7 +7,6 @@ from sampan.core.dtype import float32, int32, uint32
 from sampan.kernels.buffers import Buffer, Sink, Source
 from sampan.kernels.loops import (
     Variable,
-    is_one,
     lanes,
     parallel,
     reduce,
@@ -95,7 +94,7 @@ def pack_quantised(op: PackQuantised, y: Source, result: Buffer) -> None:
                 for j in lanes(op.width):
                     result[panel, k, j] = 0
         for j in lanes(count):
-            column = 0 if is_one(columns) else panel * op.width + j
+            column = panel * op.width + j
             size, total = Variable(0, float32), Variable(0, int32)
             for k in serial(0, depth):
                 size.value = maximum(size.value, abs(y[k, column]))

@@ -15,7 +15,7 @@ from sampan.devices.cpu.tuned import tuned
 from sampan.devices.cpu.tuned.operands import as_words, has_words
 from sampan.devices.cpu.tuned.tile import MultiplyAdd, Tile, row_tiles
 from sampan.kernels.attention import Scoring, attention, shift_for, span
-from sampan.kernels.buffers import Buffer
+from sampan.kernels.buffers import LINE_BYTES, Buffer
 from sampan.kernels.functions import binary_decay
 from sampan.kernels.loops import Variable, lanes, parallel, serial, when, workers
 from sampan.kernels.products import paired_step
@@ -105,7 +105,7 @@ class _Head:
     def load_values(self, first: Value, count: Index) -> None:
         """They are first read down their columns, which no prefetcher follows."""
         for j in serial(0, count):
-            for d in range(0, self.size, 64 // self.value.dtype.bytes):
+            for d in range(0, self.size, LINE_BYTES // self.value.dtype.bytes):
                 self.value.prefetch((first + j, d))
 
     def score(self, first: Value, count: Index) -> None:

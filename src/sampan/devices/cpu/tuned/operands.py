@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from sampan.core.dtype import DType, bfloat16, uint32
 from sampan.devices.cpu.tuned.division import BLOCK_DEPTH, BLOCK_ROWS, Task
-from sampan.kernels.buffers import Buffer
+from sampan.kernels.buffers import LINE_BYTES, Buffer
 from sampan.kernels.loops import is_one, lanes, serial
 from sampan.kernels.products import paired_step
 from sampan.kernels.values import Index, Value, least
 
 # At a stride of 1 KiB, a block's 384 lines take most of the 512 that they can reach in such an L2.
 CROWDING_STRIDE = 256
-LINE_WORDS = 16
+LINE_WORDS = LINE_BYTES // uint32.bytes
 
 
 class Block(NamedTuple):
