@@ -64,7 +64,7 @@ bench-gpu: .venv-gpu/.peers
 
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python $(INSTALL) -e ".[opencl]" -r benchmarks/requirements.txt
+	.venv-bench/bin/python $(INSTALL) -e ".[opencl,serve]" -r benchmarks/requirements.txt
 	.venv-bench/bin/python $(INSTALL) --upgrade --no-deps --target .venv-bench/transformers-4 \
 		transformers==4.57.1 tokenizers==0.22.1 huggingface-hub==0.36.0
 	touch $@

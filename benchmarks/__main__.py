@@ -19,7 +19,8 @@ CLICK_PARTS = (
 )
 TABLE_PARTS = ("table", "capped", "stores")
 TEXT_PARTS = (*ENCODER_PARTS, "texts", "elsewhere", "tasks", "answers")
-PARTS = ("limits", "kernels", *TEXT_PARTS, *CLICK_PARTS, *TABLE_PARTS, "models", "ops", "eager")
+OTHER_PARTS = ("serving", "serving_memory", "models", "ops", "eager")
+PARTS = ("limits", "kernels", *TEXT_PARTS, *CLICK_PARTS, *TABLE_PARTS, *OTHER_PARTS)
 DEVICE_PARTS = ("opencl", "gpu")  # Run only when named, since each needs its device.
 
 

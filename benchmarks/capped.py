@@ -27,7 +27,7 @@ from benchmarks.processes import (
 )
 from benchmarks.table import LAYOUT, SPREAD
 from sampan.ranking.fitting import Fitter
-from sampan.ranking.model import ClickModel, OnRows
+from sampan.ranking.model import OnRows, Ranker
 from sampan.ranking.records import Column, Records
 from sampan.ranking.retention import Retention
 from sampan.ranking.settings import Architecture, Settings
@@ -73,7 +73,7 @@ class Training:
 
     @classmethod
     def start(cls, cap: int | None) -> None:
-        cls.fitter = ColdFitter(ClickModel(SETTINGS, SLOTS, DENSE, table_memory=cap))
+        cls.fitter = ColdFitter(Ranker(SETTINGS, SLOTS, DENSE, table_memory=cap))
 
     @classmethod
     def one_pass(cls, folder: Path, number: int) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sampan.ranking.fitting import Fitter
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Records
 from sampan.ranking.settings import Architecture, Settings
 
@@ -37,4 +37,4 @@ def dnn_trainer(hidden: tuple[int, ...], batch: int, precision: str = "float32")
     settings = Settings(
         Architecture.DNN, hidden, WIDTH, embed_threshold=0, dropout=0, l2=0, batch_size=batch
     )
-    return Fitter(ClickModel(settings, SLOTS, DENSE), precision=precision)
+    return Fitter(Ranker(settings, SLOTS, DENSE), precision=precision)

@@ -23,7 +23,7 @@ from benchmarks import THREADS, limits
 from benchmarks.click_log import WIDTH, Log, dnn_trainer
 from benchmarks.paired import print_table, speedup, take_turns, versions
 from sampan.ranking.fitting import Fitter
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Records
 from sampan.runtime import threads
 
@@ -66,7 +66,7 @@ class Peer:
         return total / len(self.batches)
 
     @torch.no_grad()
-    def copy(self, model: ClickModel, log: Log) -> None:
+    def copy(self, model: Ranker, log: Log) -> None:
         keys, weights = log.records.keys.astype(np.int64), model.weights()
         vectors = model.table.read(log.records.keys)[:, model.table.layout.parts[1].weights]
         for slot, table in enumerate(self.bags.split_embedding_weights()):

@@ -18,7 +18,7 @@ from sampan.ranking.fitting import Fitter
 from sampan.ranking.logs.guessing import guess_schema
 from sampan.ranking.logs.opening import open_logs
 from sampan.ranking.logs.passes import Log
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.settings import Settings
 from sampan.runtime import threads
 
@@ -59,7 +59,7 @@ def write(path: Path, log: click_log.Log, times: int = 1) -> Path:
 def preloading(path: Path, pass_rows: int) -> list[str]:
     files = open_logs([path])
     log = Log(files, schema := guess_schema(files), pass_rows=pass_rows)
-    fitters = [Fitter(ClickModel(Settings(batch_size=1024), *schema.sizes)) for _ in range(2)]
+    fitters = [Fitter(Ranker(Settings(batch_size=1024), *schema.sizes)) for _ in range(2)]
     for fitter in fitters:
         fitter.train_pass(next(log.read()))  # To compile.
     rounds = np.array([one_round(log, *fitters) for _ in range(ROUNDS)])

@@ -57,7 +57,7 @@ def pytorch(model: str, precision: str) -> Engine:
     return run
 
 
-def onnx_runtime(model: str, precision: str) -> Engine:
+def onnx_runtime(model: str, precision: str, threads: int = THREADS) -> Engine:
     import onnxruntime
 
     path = exact = _converted(model, "onnxruntime", _export_onnx) / "model.onnx"
@@ -73,7 +73,7 @@ def onnx_runtime(model: str, precision: str) -> Engine:
     if precision == "int8":
         path = _converted(model, "onnxruntime", quantise, precision) / "model.onnx"
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = THREADS, 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     return lambda ids, mask: session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
 

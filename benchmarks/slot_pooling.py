@@ -12,7 +12,7 @@ from benchmarks.paired import print_table, speedup, take_turns
 from sampan import nn, ranking
 from sampan.ranking.index import KeyIndex
 from sampan.ranking.inputs import Inputs
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Batches, Column, Records, offsets_of
 from sampan.ranking.settings import Architecture, Settings
 from sampan.runtime import threads
@@ -66,7 +66,7 @@ def batches_of(slots: int, batch: int, odds: list[float]) -> Batches:
     return Batches(records, np.arange(count, dtype=np.int32), range(0, count + 1, batch))
 
 
-def training(network: nn.Layer, model: ClickModel, batches: Batches) -> Callable[[], list[float]]:
+def training(network: nn.Layer, model: Ranker, batches: Batches) -> Callable[[], list[float]]:
     """Each call trains on, with a copy of the table's rows of its own, and gives the losses."""
     # The same rows come again and again. Once learnt by heart, they would give subnormal gradients.
     trainer = ranking.Trainer(network, sampan.optimizer.Adam(1e-9, parameters=network.parameters()))
@@ -81,7 +81,7 @@ def training(network: nn.Layer, model: ClickModel, batches: Batches) -> Callable
 
 
 def runs(slots: int, batch: int, odds: list[float]) -> dict[str, Callable[[], list[float]]]:
-    batches, model = batches_of(slots, batch, odds), ClickModel(SETTINGS, slots, DENSE)
+    batches, model = batches_of(slots, batch, odds), Ranker(SETTINGS, slots, DENSE)
     networks = {"built in": model.network, "own": Network(slots, counts=False)}
     networks["counting"] = Network(slots, counts=True)
     theirs = model.network.terms.parameters()

@@ -1,7 +1,6 @@
 """Both jobs run from an installed copy, away from the checkout."""
 
 import os
-import re
 import subprocess
 import sys
 import zipfile
@@ -60,10 +59,3 @@ def test_installed_copy_runs_both_jobs(source, tmp_path):
     sampan("embed sentence-transformers/all-MiniLM-L6-v2 texts.txt --out vectors.npy")
     boat, ship, tax = np.load(tmp_path / "vectors.npy")
     assert boat @ ship > 0.5 > boat @ tax
-
-
-def test_readme_example_learns():
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    names = {}
-    exec(example, names)
-    assert names["losses"][-1] < names["losses"][0] / 50

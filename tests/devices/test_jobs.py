@@ -14,7 +14,7 @@ import sampan as paddle
 from examples import pair_log
 from sampan.core.device import device_named
 from sampan.ranking.fitting import Fitter
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.text import Encoder
 from tests.devices import on, slow
 from tests.ranking.test_commands import contents, run
@@ -76,7 +76,7 @@ def test_steps_with_groups_a_library_and_graphs_match_the_cpu(device):
 
 def test_a_pass_moves_once_and_a_step_reads_back_only_its_loss(xpu, monkeypatch):
     paddle.set_device(xpu)
-    trainer, driver = Fitter(ClickModel(SMALL, SLOTS, DENSE)), device_named(xpu).driver
+    trainer, driver = Fitter(Ranker(SMALL, SLOTS, DENSE)), device_named(xpu).driver
     trainer.train_pass(data := records(640))
     spies = {name: Mock(wraps=getattr(driver, name)) for name in ("copy_in", "copy_out")}
     for name in spies:

@@ -13,7 +13,7 @@ from sampan import device as memory
 from sampan.core.device import device_named
 from sampan.core.errors import DataError, DeviceError, OutOfMemoryError
 from sampan.ranking.fitting import Fitter
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from tests.devices import on
 from tests.ranking.test_training import DENSE, SLOTS, SMALL, fit, records, state
 from tests.text.checkpoints import save_model
@@ -119,7 +119,7 @@ def test_reuse_lowers_a_training_steps_peak_and_changes_no_result(start):
     data, peaks, states = records(2000), [], []
     for garbage in (0, -1):
         paddle.set_flags({"FLAGS_eager_delete_tensor_gb": garbage})
-        trainer = Fitter(ClickModel(replace(SMALL, batch_size=1000), SLOTS, DENSE))
+        trainer = Fitter(Ranker(replace(SMALL, batch_size=1000), SLOTS, DENSE))
         trainer.train_pass(data)
         peaks.append(peak_of(lambda trainer=trainer: trainer.train_pass(data))[0])
         states.append(state(trainer.model))
@@ -128,7 +128,7 @@ def test_reuse_lowers_a_training_steps_peak_and_changes_no_result(start):
 
 @on("xpu", "gpu")
 def test_memory_is_level_over_fifty_passes_and_can_go_back_to_the_driver(start):
-    trainer, ends = Fitter(ClickModel(SMALL, SLOTS, DENSE)), []
+    trainer, ends = Fitter(Ranker(SMALL, SLOTS, DENSE)), []
     for seed in range(50):
         trainer.train_pass(records(300 + seed % 7, seed, vocabulary=10_000))
         ends.append((memory.memory_allocated(), memory.memory_reserved()))
@@ -141,7 +141,7 @@ def test_memory_is_level_over_fifty_passes_and_can_go_back_to_the_driver(start):
 
 @on("xpu", "gpu")
 def test_training_holds_one_copy_of_the_parameters(start):
-    trainer = Fitter(ClickModel(replace(SMALL, hidden=(512, 512)), SLOTS, DENSE))
+    trainer = Fitter(Ranker(replace(SMALL, hidden=(512, 512)), SLOTS, DENSE))
     parameters = trainer.model.network.parameters()
     buffers, before = [x.array.storage.buffer for x in parameters], trainer.model.weights()
     trainer.train_pass(records(130))
@@ -182,13 +182,13 @@ def test_a_pass_that_does_not_fit_is_split_with_the_same_result(start):
 @on("xpu")
 def test_the_report_prints_what_it_returns_and_resets_its_timers(start, capsys):
     memory.device_info()
-    Fitter(ClickModel(SMALL, SLOTS, DENSE)).train_pass(records(200))
+    Fitter(Ranker(SMALL, SLOTS, DENSE)).train_pass(records(200))
     info = memory.print_device_info(2.5)[0]
     assert capsys.readouterr().out.startswith(
         "device xpu:0, phase 0: trained 2.500 s; pull s: total"
     )
     assert info["pull"]["total"] > info["pull"]["table"] > 0 and info["push"]["copy"] > 0
-    assert info["memory"]["table"] * MEBIBYTE == 20 * 4 * ClickModel(SMALL, 1, 1).table.layout.width
+    assert info["memory"]["table"] * MEBIBYTE == 20 * 4 * Ranker(SMALL, 1, 1).table.layout.width
     assert info["memory"]["cache"] == info["memory"]["used"] + info["memory"]["free"]
     assert memory.device_info()["pull"]["total"] == 0
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sampan.ranking.folder import save_model
 from sampan.ranking.logs.keys import id_keys
 from sampan.ranking.logs.schema import Column, Kind, Schema
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Records
 from sampan.ranking.settings import Settings
 from tests.ranking.table.helpers import random_rows
@@ -35,9 +35,7 @@ def keys_of(column, values):
 
 
 def fresh(schema, memory=None, **options):
-    return ClickModel(
-        Settings(**{"hidden": (8, 4), "embed_dim": 4} | options), *schema.sizes, memory
-    )
+    return Ranker(Settings(**{"hidden": (8, 4), "embed_dim": 4} | options), *schema.sizes, memory)
 
 
 def saved(folder, schema, *, embed_w=0.3, share=1.0, **options):

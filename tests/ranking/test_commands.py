@@ -36,7 +36,7 @@ def scores(model, file, tmp_path):
 
 
 def contents(model):
-    return {path.name: path.read_bytes() for path in model.iterdir()}
+    return {path.name: path.read_bytes() for path in model.iterdir() if path.suffix != ".jsonl"}
 
 
 @pytest.fixture(scope="module")

@@ -79,7 +79,7 @@ def test_attention_finds_the_candidates_topic_in_the_history(tmp_path):
 
 
 def test_the_manuals_first_program(tmp_path, monkeypatch, capsys):
-    page = Path(__file__).parents[2] / "docs" / "ranking.md"
+    page = Path(__file__).parents[2] / "docs" / "paddlebox.md"
     (tmp_path / "log.txt").write_text("1 0 1 4021 2 77 78\n1 1 1 4022 2 77 79\n" * 2000)
     monkeypatch.chdir(tmp_path)
     exec(page.read_text().split("```python")[1].split("```")[0], {})

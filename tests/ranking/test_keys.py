@@ -12,7 +12,7 @@ from sampan.ranking.logs.keys import count_keys, id_keys
 
 
 def documented_key(column, text):
-    """The rule of docs/logs.md, in plain Python."""
+    """The rule of docs/formats.md, in plain Python."""
     text = re.sub(r"\A(-?[0-9]+)\.0+\Z", r"\1", text.strip(" \t"))
     text = text.lower() if text.lower() in ("true", "false") else text
     key = 0xCBF29CE484222325

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sampan.core.errors import NonFiniteError
 from sampan.ops.row_layout import CLICK, SHOW
 from sampan.ranking.fitting import Fitter, batch_bounds
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Records
 from sampan.ranking.settings import Architecture, Settings
 from sampan.runtime.threads import limit
@@ -28,7 +28,7 @@ def records(count, seed=0, vocabulary=20, slots=SLOTS, dense=DENSE):
 
 
 def fit(settings, log, valid=None):
-    model = ClickModel(settings, len(log[0].slots), log[0].columns["dense"].values.shape[1])
+    model = Ranker(settings, len(log[0].slots), log[0].columns["dense"].values.shape[1])
     return model, list(Fitter(model).fit(log, valid))
 
 
@@ -60,7 +60,7 @@ def torch_logit(architecture, weights, w, v, x):
 @pytest.mark.parametrize("architecture", [Architecture(x) for x in ("deepfm", "dnn", "lr")])
 def test_steps_match_pytorch(architecture):
     data = records(50)
-    model = ClickModel(replace(SMALL, model=architecture, dropout=0, l2=0.1), SLOTS, DENSE)
+    model = Ranker(replace(SMALL, model=architecture, dropout=0, l2=0.1), SLOTS, DENSE)
     rows = model.table.read(data.keys)
     scalar, vector = model.table.layout.parts
     dense, labels = data.columns["dense"].values, data.columns["label"].values[:, 0]

@@ -146,12 +146,16 @@ class FakeHub:
         self._request("listing")
         return [path.name for path in self.folder.iterdir()]
 
-    def hf_hub_download(self, name, file, revision):
+    def hf_hub_download(self, name, file, revision, cache_dir=None):
         self._request(file)
-        for part in ("refs", "snapshots/abc"):
-            (self.cache / part).mkdir(parents=True, exist_ok=True)
-        (self.cache / "refs/main").write_text("abc")
-        return shutil.copy(self.folder / file, self.cache / "snapshots/abc")
+        home = cache_dir / self.cache.name if cache_dir else self.cache
+        commit = {"main": "abc", "v1": "old"}.get(revision, revision)
+        for part in ("refs", f"snapshots/{commit}"):
+            (home / part).mkdir(parents=True, exist_ok=True)
+        if revision != commit:
+            (home / "refs" / revision).write_text(commit)
+        source = {"abc": self.folder, "old": self.folder / "old"}[commit]
+        return shutil.copy(source / file, home / "snapshots" / commit)
 
     def _request(self, what):
         self.requests.append(what)
@@ -162,6 +166,7 @@ class FakeHub:
 @pytest.fixture
 def hub(folder, tmp_path, monkeypatch):
     hub = FakeHub(folder, tmp_path)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "list_repo_files", hub.list_repo_files)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.hf_hub_download)
@@ -176,6 +181,37 @@ def test_needed_files_are_downloaded_once(hub):
     hub.requests.clear()
     Encoder.from_pretrained("owner/model")
     assert hub.requests == []
+
+
+@pytest.mark.parametrize("revision", ["v1", "old"])
+def test_a_revision_is_pinned_and_then_needs_no_network(hub, revision):
+    save_model(hub.folder / "old", hidden_size=12)
+    assert Encoder.from_pretrained("owner/model").dimension == 39
+    assert Encoder.from_pretrained("owner/model", revision=revision).dimension == 12
+    hub.requests.clear()
+    assert Encoder.from_pretrained("owner/model", revision=revision).dimension == 12
+    assert Encoder.from_pretrained("owner/model").dimension == 39
+    assert hub.requests == []
+
+
+def test_a_revision_that_cannot_hold_is_refused(hub):
+    with pytest.raises(ModelError, match=r"config\.json at v9 could not be downloaded"):
+        Encoder.from_pretrained("owner/model", revision="v9")
+    with pytest.raises(ModelError, match="Give a commit, tag or branch"):
+        Encoder.from_pretrained("owner/model", revision="../main")
+    with pytest.raises(ValueError, match="--revision is for a Hugging Face name"):
+        Encoder.from_pretrained(hub.folder, revision="v1")
+
+
+def test_downloads_go_to_our_cache_folder_but_the_shared_cache_is_still_read(hub, monkeypatch):
+    save_model(hub.folder / "old", hidden_size=12)
+    Encoder.from_pretrained("owner/model")
+    for name in ("HF_HUB_CACHE", "HF_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_XET_CACHE", str(own := hub.cache.parent / "own"))
+    monkeypatch.setenv("SAMPAN_CACHE_DIR", str(own))
+    assert Encoder.from_pretrained("owner/model").model.path.is_relative_to(hub.cache)
+    assert Encoder.from_pretrained("owner/model", revision="v1").model.path.is_relative_to(own)
 
 
 def test_a_file_that_another_library_did_not_cache_is_not_taken_for_absent(hub):

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from sampan.cli.config import config_from, parameters
+from sampan.cli.profiles import profiled
 from sampan.cli.progress import progress, say
 from sampan.core.device import current_device, device_named, require_precision
 from sampan.core.errors import NonFiniteError
@@ -44,6 +45,7 @@ def train(config: ConfigFile = None, **flags: Any) -> None:
         limit(run.threads),
         claim(run.folder, overwrite=run.overwrite, resume=resume),
         overflow([logs] if logs else run.files),
+        profiled(run.profile),
     ):
         if logs:
             model, which = Days(job, say).train()

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,10 +14,14 @@ from sampan.cli.log_options import Encoding, FileFormat, Keep, SkipBadLines, kep
 from sampan.cli.options import DeviceName, PrecisionName, Threads
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output
+from sampan.cli.profiles import Profile, profiled
 from sampan.cli.progress import say
 from sampan.cli.texts import (
-    AS_SAVED,
     MaxLength,
+    Normalize,
+    PoolingName,
+    Prefix,
+    Revision,
     TokenizerFolder,
     beside_results,
     count_texts,
@@ -32,12 +35,6 @@ from sampan.distributed.world import start
 from sampan.tables import Format, Reading, Texts
 from sampan.tables.table import Kept
 from sampan.tables.texts import Item
-
-
-class Pooling(StrEnum):
-    MEAN = "mean"
-    CLS = "cls"
-    POOLER = "pooler"
 
 
 def embed(
@@ -62,17 +59,12 @@ def embed(
     threads: Threads = None,
     device: DeviceName = None,
     precision: PrecisionName = EncoderPrecision.FLOAT32,
-    pooling: Annotated[
-        Pooling | None,
-        Option(help="How tokens become one vector.", case_sensitive=False, show_default=AS_SAVED),
-    ] = None,
-    normalize: Annotated[
-        bool | None, Option(help="Scale each vector to length 1.", show_default=AS_SAVED)
-    ] = None,
+    pooling: PoolingName = None,
+    normalize: Normalize = None,
     max_length: MaxLength = None,
-    prefix: Annotated[
-        str | None, Option(help="Put this before each text.", show_default=AS_SAVED)
-    ] = None,
+    prefix: Prefix = None,
+    revision: Revision = None,
+    profile: Profile = False,
 ) -> None:
     """Turn texts into vectors with a pretrained encoder."""
     from sampan.text import Encoder
@@ -93,8 +85,11 @@ def embed(
         normalize=normalize,
         max_length=max_length,
         prefix=prefix,
+        revision=revision,
     )
     say(encoder.describe(vectors=True))
+    if profile:
+        encoder.embed([""])  # Making the plan runs steps that are not the model's.
     started, rows, truncated = time.perf_counter(), 0, 0
     width = encoder.dimension
 
@@ -106,6 +101,7 @@ def embed(
             yield from batch.vectors
 
     with (
+        profiled(profile),
         in_order(out, _table(out, kept, width) if is_table else _array(out, width)) as write,
         own_progress("embedding", total) as advance,
     ):

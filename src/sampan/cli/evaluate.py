@@ -9,11 +9,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sampan.cli.listing import show_records
-from sampan.cli.log_options import Encoding, FileFormat, SkipBadLines, TableMemory, size
+from sampan.cli.log_options import Encoding, FileFormat, SkipBadLines, TableMemory
 from sampan.cli.options import DeviceName, Threads
 from sampan.cli.progress import say
 from sampan.cli.scores import scoring_log
 from sampan.distributed.world import alone, start
+from sampan.ranking.job.values import size
 from sampan.tables import Format, Reading
 
 

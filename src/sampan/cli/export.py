@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sampan.cli.log_options import TableMemory, size
+from sampan.cli.log_options import TableMemory
 from sampan.cli.progress import progress, say
+from sampan.ranking.job.values import size
 
 
 def export(

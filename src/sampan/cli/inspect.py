@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from sampan.cli.kinds import is_click_model
 from sampan.cli.listing import show, show_records
 from sampan.cli.models import FEED_HELP, show_paddle_model
 from sampan.cli.options import DeviceName
-from sampan.cli.predict import is_click_model
 from sampan.core.errors import DataError
 
 MODEL_HELP = "A click model's folder. Or a Paddle model's folder, prefix, file, .tar or .tar.gz."

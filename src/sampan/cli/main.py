@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from sampan.cli import clicks, embed, evaluate, export, inspect, merge, models, ops, predict
+from sampan.cli import (
+    clicks,
+    doctor,
+    embed,
+    evaluate,
+    export,
+    inspect,
+    merge,
+    models,
+    ops,
+    predict,
+    report,
+    serve,
+)
 from sampan.core.errors import SampanError
 from sampan.distributed.launchers import launch
 from sampan.distributed.world import alone, current, start
@@ -25,12 +38,15 @@ for command in (
     embed.embed,
     clicks.train,
     predict.predict,
+    serve.serve,
     evaluate.evaluate,
+    report.report,
     export.export,
     merge.merge,
     inspect.inspect,
     models.run,
     ops.ops,
+    doctor.doctor,
 ):
     app.command()(command)
 

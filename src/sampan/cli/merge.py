@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sampan.cli.log_options import TableMemory, size
+from sampan.cli.log_options import TableMemory
 from sampan.cli.progress import say
+from sampan.ranking.job.values import size
 from sampan.ranking.merge_rules import MergeRule
 
 RULE_HELP = "A mean by shows, a plain mean, the last model's or the first's."

@@ -1,8 +1,9 @@
-"""`sampan inspect` and `sampan run`: Paddle's model files, from the command line."""
+"""`sampan run`, and what `inspect` shows of the same: Paddle's model files."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,8 +12,9 @@ from typer import Argument, Exit, Option
 from sampan.cli.listing import show
 from sampan.cli.options import DeviceName, Threads
 from sampan.cli.output import check_output
+from sampan.cli.profiles import Profile, show_profile
 from sampan.core.errors import DataError, SampanError
-from sampan.core.mode import changed, no_grad
+from sampan.core.mode import Timing, changed, no_grad
 from sampan.core.precision import Precision
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ def show_paddle_model(model: Path, source: Path | None) -> None:
             failure = failure or error
             continue
         operators = sum(1 for _ in program.block.walk())
-        rows = [(str(number), name) for number, (name, _) in enumerate(steps, 1)]
+        rows = [(str(number), step.name) for number, step in enumerate(steps, 1)]
         return show(f"Plan: {operators:,} operators in {len(steps):,} steps", rows)
     assert failure
     raise failure if source else type(failure)(f"{failure} For the plan, give a feed with --input.")
@@ -68,7 +70,7 @@ def run(
     model: _Model,
     source: Annotated[Path, Option("--input", help=FEED_HELP)],
     out: Annotated[Path, Option(help="The .npz file to write, with an array for each output.")],
-    profile: Annotated[bool, Option("--profile", help="Show the time of each step.")] = False,
+    profile: Profile = False,
     threads: Threads = None,
     device: DeviceName = None,
     precision: Annotated[
@@ -94,24 +96,18 @@ def run(
         rows = [(name, str(values[x].spec)) for name, x in outputs.items()]
         show(f"Wrote {out}, in {seconds:.2f} s with compiling", rows)
         if profile:
-            steps = _profile(runner, feed, repeats=5)
-            total = sum(each for _, each in steps)
-            table = [
-                (str(number), f"{each * 1e3:9.3f} ms", f"{each / total:6.1%}", name)
-                for number, (name, each) in enumerate(steps, 1)
-            ]
-            show(f"Profile: {total * 1e3:.3f} ms in {len(steps):,} steps", table)
+            show_profile(_profile(runner, feed, repeats=5))
 
 
-def _profile(runner: Runner, feed: dict[str, Tensor], repeats: int) -> list[tuple[str, float]]:
-    """Each step's name and seconds, in the quickest of some runs."""
-    runs: list[list[tuple[str, float]]] = [[] for _ in range(repeats)]
+def _profile(runner: Runner, feed: dict[str, Tensor], repeats: int) -> list[Timing]:
+    """The steps of the quickest of some runs."""
+    runs: list[dict[Hashable, Timing]] = [{} for _ in range(repeats)]
     with no_grad():
         runner(feed)  # Making the plan runs steps that are not the model's.
         for timings in runs:
             with changed("timings", timings):
                 runner(feed)
-    return min(runs, key=lambda timings: sum(seconds for _, seconds in timings))
+    return min(([*x.values()] for x in runs), key=lambda steps: sum(x.seconds for x in steps))
 
 
 def _row(name: str, variable: Variable | None) -> tuple[str, ...]:

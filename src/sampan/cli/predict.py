@@ -12,35 +12,30 @@ import numpy as np
 from typer import Argument, Option
 
 from sampan.cli import scores
+from sampan.cli.kinds import AnyModel, is_click_model, refuse_for_clicks, refuse_for_encoder
 from sampan.cli.log_options import Encoding, FileFormat, Keep, SkipBadLines, TableMemory, kept_names
 from sampan.cli.options import DeviceName, PrecisionName, Threads
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output, require_text_name
 from sampan.cli.progress import say
 from sampan.cli.texts import (
-    AS_SAVED,
+    AnswerTokens,
+    LabelsFile,
     MaxLength,
+    Revision,
+    TaskName,
     TokenizerFolder,
     beside_results,
     count_texts,
     own_progress,
     totals,
 )
-from sampan.core.errors import DataError
 from sampan.core.precision import EncoderPrecision
 from sampan.core.system import atomic_write
 from sampan.distributed.world import start
 from sampan.tables import Format, Reading, Texts
 from sampan.tables.table import Kept
 
-CLICK_MODEL_PARTS = (
-    "table-*.arrow",
-    "network-*.safetensors",
-    "keys-*.npy",
-    "rows-*.npy",
-    "serving/exports.json",
-)
-TASKS = "classify, multi-label, regress, rerank, tag or answer"
 # JSON allows these in a string, but many readers end a line at them.
 _LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
@@ -48,13 +43,7 @@ Results = list[tuple[dict[str, Any], bool]]  # Each with whether its line was sk
 
 
 def predict(
-    model: Annotated[
-        str,
-        Argument(
-            metavar="MODEL",
-            help="A click model's folder; or an encoder's, its Hugging Face name or its export.",
-        ),
-    ],
+    model: AnyModel,
     files: Annotated[
         list[str], Argument(metavar="FILE...", help="Logs; or texts, a line each or in tables.")
     ],
@@ -70,15 +59,11 @@ def predict(
     pair_column: Annotated[
         str | None, Option(help="The column of second texts, or of passages.")
     ] = None,
-    labels: Annotated[
-        Path | None, Option(metavar="FILE", help="A label a line.", show_default=AS_SAVED)
-    ] = None,
-    task: Annotated[str | None, Option(help=f"{TASKS}.", show_default=AS_SAVED)] = None,
+    labels: LabelsFile = None,
+    task: TaskName = None,
     tokenizer: TokenizerFolder = None,
     max_length: MaxLength = None,
-    answer_tokens: Annotated[
-        int | None, Option(min=1, help="The most tokens in an answer.", show_default="15")
-    ] = None,
+    answer_tokens: AnswerTokens = None,
     format: FileFormat = Format.AUTO,
     encoding: Encoding = Reading.encoding,
     skip_bad_lines: SkipBadLines = Reading.skip_bad_lines,
@@ -86,27 +71,22 @@ def predict(
     threads: Threads = None,
     device: DeviceName = None,
     precision: PrecisionName = EncoderPrecision.FLOAT32,
+    revision: Revision = None,
 ) -> None:
     """Score a log with a click model, or run an encoder's head on texts, in input order."""
     start()
     kept, reading = kept_names(keep), Reading(format, encoding, skip_bad_lines)
     require_text_name(out)
     if is_click_model(Path(model)):
-        for_texts = {"column": column, "pair-column": pair_column, "labels": labels, "task": task}
-        for_texts |= {"tokenizer": tokenizer}
-        for_texts |= {"precision": None if precision is EncoderPrecision.FLOAT32 else precision}
-        numbers = {"max-length": max_length, "answer-tokens": answer_tokens}
-        if given := [name for name, x in (for_texts | numbers).items() if x is not None]:
-            raise DataError(f"{model}: a click model has no use for --{given[0]}. Leave it out.")
+        texts_own = {"column": column, "pair_column": pair_column, "tokenizer": tokenizer}
+        head_own = {"labels": labels, "task": task, "answer_tokens": answer_tokens}
+        refuse_for_clicks(
+            model, precision, **texts_own, **head_own, max_length=max_length, revision=revision
+        )
         return scores.predict(
             Path(model), files, out, kept, reading, table_memory, threads, version
         )
-    for name, value in (("table-memory", table_memory), ("version", version)):
-        if value is not None:
-            raise DataError(
-                f"{model}: there is no click model here, and an encoder has no use for --{name}. "
-                "Give the folder that `sampan train` wrote, or leave the option out."
-            )
+    refuse_for_encoder(model, table_memory=table_memory, version=version)
 
     from sampan.text import Encoder
 
@@ -121,6 +101,7 @@ def predict(
         task=task,
         labels=labels,
         max_length=max_length,
+        revision=revision,
     )
     say(encoder.describe(vectors=False))
     total, started, rows, truncated = count_texts(texts), time.perf_counter(), 0, 0
@@ -135,14 +116,6 @@ def predict(
     rows, truncated = totals(rows, truncated)
     say(f"truncated: {truncated:,} of {rows:,} texts")
     say(f"wrote {out}: {rows:,} results, in {time.perf_counter() - started:.1f} s")
-
-
-def is_click_model(folder: Path) -> bool:
-    """Even one that has lost a file, so that the error is a click model's."""
-    has_parts = any(any(folder.glob(pattern)) for pattern in CLICK_MODEL_PARTS)
-    return has_parts or (
-        (folder / "manifest.json").is_file() and not any(folder.glob("*config.json"))
-    )
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sampan.cli.clicks import overflow
-from sampan.cli.log_options import size
 from sampan.cli.ordering import Write, in_order
 from sampan.cli.output import check_output, is_parquet_name, is_table_output
 from sampan.cli.progress import progress, say
@@ -16,12 +15,13 @@ from sampan.cli.texts import totals
 from sampan.core.dtype import HostArray
 from sampan.core.system import atomic_write
 from sampan.distributed.world import current
+from sampan.ranking.job.values import size
 from sampan.ranking.logs.schema import Schema
 from sampan.tables import Location, Reading, expand
 from sampan.tables.table import Kept
 
 if TYPE_CHECKING:
-    from sampan.ranking.model import ClickModel, OnRows
+    from sampan.ranking.model import OnRows, Ranker
     from sampan.ranking.records import Records
 
 ROWS_TO_JUDGE_SPELLING = 50  # In fewer, a column of only new values is no surprise.
@@ -97,7 +97,7 @@ def _table(out: Path, keep: Sequence[str], labels: Sequence[str]) -> Iterator[Wr
 
 
 class Scoring(NamedTuple):
-    model: "ClickModel"
+    model: "Ranker"
     schema: Schema
     passes: Iterator["Records"]
     advance: "OnRows"

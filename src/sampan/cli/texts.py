@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from enum import StrEnum
 from itertools import islice, tee
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -19,9 +21,40 @@ PART_ROWS = 64
 
 Result = TypeVar("Result")
 
+
+class Pooling(StrEnum):
+    MEAN = "mean"
+    CLS = "cls"
+    POOLER = "pooler"
+
+
 TokenizerFolder = Annotated[
     str | None,
     Option(metavar="DIR", help="The tokeniser's folder, for an export.", show_default=AS_SAVED),
+]
+Revision = Annotated[
+    str | None,
+    Option(
+        metavar="REV", help="A Hugging Face model's commit, tag or branch.", show_default="main"
+    ),
+]
+PoolingName = Annotated[
+    Pooling | None,
+    Option(help="How tokens become one vector.", case_sensitive=False, show_default=AS_SAVED),
+]
+Normalize = Annotated[
+    bool | None, Option(help="Scale each vector to length 1.", show_default=AS_SAVED)
+]
+Prefix = Annotated[str | None, Option(help="Put this before each text.", show_default=AS_SAVED)]
+TaskName = Annotated[
+    str | None,
+    Option(help="classify, multi-label, regress, rerank, tag or answer.", show_default=AS_SAVED),
+]
+LabelsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A label a line.", show_default=AS_SAVED)
+]
+AnswerTokens = Annotated[
+    int | None, Option(min=1, help="The most tokens in an answer.", show_default="15")
 ]
 MaxLength = Annotated[
     int | None, Option(help="Give the model at most this many tokens.", show_default=AS_SAVED)

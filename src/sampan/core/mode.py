@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ContextDecorator
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from sampan.core.precision import Precision
 
@@ -20,6 +20,12 @@ class CannotCapture(Exception):
     """The function does something that a graph cannot hold, so it has to run eagerly."""
 
 
+class Timing(NamedTuple):
+    name: str
+    calls: int
+    seconds: float
+
+
 class Mode(threading.local):
     records_gradients = True
     capture: Capture | None = None
@@ -28,7 +34,7 @@ class Mode(threading.local):
     # Mixed precision: gives an op's inputs in the dtypes that it is to run in. It must hash.
     casts: Callable[[Op, Sequence[Tensor]], Sequence[Tensor]] | None = None
     precision = Precision.FLOAT32  # Of the products in what is captured.
-    timings: list[tuple[str, float]] | None = None  # If set, each step adds its name and seconds.
+    timings: dict[Hashable, Timing] | None = None  # If set, each step of a plan adds to its own.
 
     def __init__(self) -> None:
         self.earlier: list[object] = []

@@ -73,6 +73,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "sampan"  # noqa: PTH111 - Path.home() raises for a user without one.
 
 
+def moved_cache(name: str) -> Path | None:
+    """Where a library is to keep its cache, if `SAMPAN_CACHE_DIR` says."""
+    return cache_folder() / name if os.environ.get("SAMPAN_CACHE_DIR") else None
+
+
 @contextmanager
 def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A file that replaces `path` only if the block ends well. `durable` survives a power cut."""

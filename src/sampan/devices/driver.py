@@ -1,4 +1,4 @@
-"""All that a new device has to supply. docs/devices.md is the guide."""
+"""All that a new device has to supply. docs/contributing.md is the guide."""
 
 from __future__ import annotations
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan.core.dtype import HostArray
 from sampan.core.errors import DeviceError
+from sampan.core.system import moved_cache
 from sampan.devices.c.dialect import Dialect
 from sampan.devices.driver import Buffer, Compiled, Driver
 
@@ -46,6 +47,9 @@ TASKS_FOR_CORE = 16  # Of a CPU.
 @cache
 def _devices() -> list[Any]:
     """GPUs first. Sums and optimizers need float64, so any without is left out."""
+    if folder := moved_cache("pocl"):
+        os.environ.setdefault("POCL_CACHE_DIR", str(folder))
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")  # Its place cannot be chosen.
     try:
         import pyopencl as cl
     except ImportError as error:

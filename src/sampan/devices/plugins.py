@@ -28,13 +28,21 @@ def count_of(kind: str) -> int:
         return 0
 
 
+def descriptions(kind: str) -> list[str]:
+    """What each device of a kind is. Raises, with a remedy, if there is none."""
+    driver = _driver(kind)
+    if not (count := driver.count()):
+        raise DeviceError("its driver finds no device.")
+    return [driver(index).description for index in range(count)]
+
+
 def _driver(kind: str) -> type[Driver]:
     if kind not in (entries := installed()):
         known = ["cpu", *entries]
         raise DeviceError(
             f"no installed package offers {kind!r}.{suggest(kind, known, 0.7)} Use one of {known}; "
             f"or install the vendor's plug-in, a package with that name in the entry-point group "
-            f"{GROUP}. docs/devices.md says how to write one."
+            f"{GROUP}. docs/contributing.md says how to write one."
         )
     try:
         driver: type[Driver] = entries[kind].load()

@@ -1,4 +1,4 @@
-"""Several workers under `mpiexec` or Slurm, in Paddle's spelling. docs/distributed.md says how."""
+"""Several workers under `mpiexec` or Slurm, in Paddle's spelling. docs/scaling.md says how."""
 
 from sampan.core.public import publish
 

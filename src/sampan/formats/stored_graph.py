@@ -1,7 +1,7 @@
 """A captured graph as data, from which its ops can be called again at other sizes.
 
 Unlike a Paddle program it keeps our own ops, checks included, so it makes the plan that the
-original code made. docs/export.md gives the format.
+original code made. docs/formats.md gives the format.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -193,7 +193,7 @@ class Eager:
         }
 
     def __call__(self, values: Variables) -> None:
-        with nullcontext() if self._blocks else timed(f"eager:{self._operator.type}"):
+        with nullcontext() if self._blocks else timed(self, f"eager:{self._operator.type}"):
             interpreter.apply(self._operator, values, self._run_block)
 
     def _run_block(self, block: Block, values: Any) -> None:

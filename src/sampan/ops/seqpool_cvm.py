@@ -1,4 +1,4 @@
-"""`fused_seqpool_cvm` and its variants, as PaddleBox spells them. See docs/ranking-ops.md."""
+"""`fused_seqpool_cvm` and its variants, as PaddleBox spells them. See docs/paddlebox.md."""
 
 from collections.abc import Sequence
 

@@ -19,6 +19,7 @@ _HOMES = {
     "ranking.datasets.slots": "Slot",
     "ranking.datasets.streamed": "QueueDataset",
     "ranking.dumps": "Dump",
+    "ranking.estimator": "ClickModel",
     "ranking.export": "save_inference_model",
     "ranking.inputs": "lookup_input",
     "ranking.layers": "AliasMethod BatchFC CrossNormHadamard DataNorm RankAttention ScaledFC",

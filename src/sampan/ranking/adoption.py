@@ -11,7 +11,7 @@ from sampan.core.errors import DataError
 from sampan.ops.row_layout import RowLayout
 from sampan.ranking import features
 from sampan.ranking.logs.schema import Schema
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.networks import ClickNetwork
 from sampan.ranking.streaming import stream_model
 from sampan.ranking.table import SparseTable
@@ -40,7 +40,7 @@ class Adoption:
         return "\n  ".join([f"from {self.source}: {self.keys:,} keys and {network}", *self.notes])
 
 
-def adopt(model: ClickModel, schema: Schema, source: Path, table_memory: int | None) -> Adoption:
+def adopt(model: Ranker, schema: Schema, source: Path, table_memory: int | None) -> Adoption:
     """Give a fresh model all that fits it of a model's folder, or of a Parquet file of rows."""
     if not source.exists():
         raise DataError(f"{source}: there is no such model or file of rows. Check --init-from.")

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from sampan.core.system import moved_cache
 from sampan.ranking.pages import slices
 from sampan.runtime import threads
 
@@ -27,6 +28,7 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     def call(*arguments: Any) -> Any:
         nonlocal native
         if native is None:
+            numba.config.CACHE_DIR = numba.config.CACHE_DIR or str(moved_cache("numba") or "")
             try:
                 cached = numba.njit(function, nogil=True, cache=True)
                 cached.compile(tuple(map(numba.typeof, arguments)))

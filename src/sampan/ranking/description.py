@@ -11,7 +11,7 @@ from sampan.core.dtype import HostArray
 from sampan.nn.initializer import skipped
 from sampan.ranking.logs.schema import Schema
 from sampan.ranking.manifests import Manifest, Part, misdescribed
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.settings import Settings
 
 
@@ -21,19 +21,23 @@ class Description(Manifest):
     graph: Part | None = None  # Of a network that is not built in.
 
     @staticmethod
-    def written(folder: Path, model: ClickModel, schema: Schema) -> dict[str, Any]:
+    def written(folder: Path, model: Ranker, schema: Schema) -> dict[str, Any]:
         """The fields, with the graph now in the folder."""
         graph = model.graph and Part.written(folder, "network", "graph", model.graph)
         return {"log": schema, "settings": model.settings, "graph": graph}
 
+    def is_like(self, other: "Description") -> bool:
+        """Whether one compiled network serves both."""
+        return (self.log, self.settings, self.graph) == (other.log, other.settings, other.graph)
+
     def read_graph(self, folder: Path) -> bytes | None:
         return self.graph.verified(folder).read_bytes() if self.graph else None
 
-    def empty_model(self, folder: Path, table_memory: int | None) -> ClickModel:
+    def empty_model(self, folder: Path, table_memory: int | None) -> Ranker:
         graph = self.read_graph(folder)
         with skipped():
             network = None if graph is None else _graph_network(graph)
-            model = ClickModel(self.settings, *self.log.sizes, table_memory, network=network)
+            model = Ranker(self.settings, *self.log.sizes, table_memory, network=network)
         model.graph = graph
         return model
 

@@ -14,7 +14,7 @@ from sampan.ranking.logs.keys import id_keys
 from sampan.ranking.logs.schema import Kind, Schema
 from sampan.ranking.metrics import ONE_CLASS_AUC, MetricSums
 from sampan.ranking.metrics.curves import Doubles
-from sampan.ranking.model import ClickModel, OnRows
+from sampan.ranking.model import OnRows, Ranker
 from sampan.ranking.records import Column, Floats, Records
 
 EXACT_SCORES = 1 << 16
@@ -31,7 +31,7 @@ class Scored(NamedTuple):
     weights: Doubles
 
     @classmethod
-    def by(cls, model: ClickModel, records: Records) -> Self:
+    def by(cls, model: Ranker, records: Records) -> Self:
         given = records.columns.get("weight")
         weights = np.ones(len(records)) if given is None else given.values[:, 0].astype(np.float64)
         return cls(records, model.predict(records), records.columns["label"].values, weights)
@@ -45,7 +45,7 @@ class View(Protocol):
 
 
 def measure(
-    model: ClickModel, log: Iterable[Records], views: Sequence[View], on_rows: OnRows
+    model: Ranker, log: Iterable[Records], views: Sequence[View], on_rows: OnRows
 ) -> list[Figures]:
     """Each label's figures, from all the views."""
     for records in log:
@@ -72,7 +72,7 @@ class Overall:
 class Beside:
     """Another model's AUC, under that name."""
 
-    def __init__(self, model: ClickModel, name: str) -> None:
+    def __init__(self, model: Ranker, name: str) -> None:
         self._model, self._name, self._overall = model, name, Overall(model.labels)
 
     def add(self, scored: Scored) -> None:
@@ -147,7 +147,7 @@ class Importance:
     """Ranks the slots and the dense columns. A row's donor is the same for all of them, and is
     drawn, with a fixed seed, from a uniform sample of the log up to the end of the row's pass."""
 
-    def __init__(self, model: ClickModel, schema: Schema) -> None:
+    def __init__(self, model: Ranker, schema: Schema) -> None:
         self._model, self._schema = model, schema
         self._names = [*schema.slots, *schema.names(Kind.DENSE)]
         self._pools = Pools(1, DONORS, np.random.default_rng(0))

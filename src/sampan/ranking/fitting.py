@@ -15,8 +15,9 @@ from sampan.core.random import stream
 from sampan.core.tensor import Tensor
 from sampan.distributed.world import current
 from sampan.optimizer import Adam
-from sampan.ranking.metrics import Metrics
-from sampan.ranking.model import ClickModel, Counting, OnRows
+from sampan.ranking.history import awaited
+from sampan.ranking.metrics import Histogram, HostSums, Metrics
+from sampan.ranking.model import Counting, OnRows, Ranker
 from sampan.ranking.networks import ClickNetwork
 from sampan.ranking.progress import Course, Pace
 from sampan.ranking.records import Column, Records
@@ -41,9 +42,17 @@ class Epoch:
     number: int
     rows: int
     train_logloss: float  # The mean over the labels.
-    train_auc: float  # Of the first label, in each batch as it was met.
-    valid: list[Metrics] | None  # For each label.
+    trained: Histogram  # Of the first label, in each batch as it was met.
+    checked: list[Histogram]  # Of each label in the held-out log, if there is one.
     is_best: bool
+
+    @property
+    def train_auc(self) -> float:
+        return self.trained.metrics().auc
+
+    @property
+    def valid(self) -> list[Metrics]:
+        return [histogram.metrics() for histogram in self.checked]
 
 
 class Fitter:
@@ -51,7 +60,7 @@ class Fitter:
 
     def __init__(
         self,
-        model: ClickModel,
+        model: Ranker,
         on_start: Callable[[Records], None] = lambda first: None,
         precision: str = "float32",
     ) -> None:
@@ -73,19 +82,20 @@ class Fitter:
         valid: Iterable[Records] | None = None,
         watch: Watch = lambda number, rows: nullcontext(),
         between: Callable[[], None] = lambda: None,
+        on_pass: Callable[[Histogram], None] = lambda trained: None,
     ) -> Iterator[Epoch]:
         """Train, yielding each epoch. With `valid`, end on the model of least log loss there.
 
-        `between` is called between two passes of an epoch.
+        `on_pass` is called after each pass, and `between` only if its epoch has another.
         """
         course = self.course
         while not self.is_over(valid is not None):
             if valid is not None and course.epochs and not self.best:
                 self.best = self.model.weights(), self.model.table.copy()
             with watch(course.epochs + 1, course.epoch_rows or None) as on_rows:
-                self._train_epoch(log, on_rows, between)
-                metrics = None if valid is None else self.model.evaluate(valid)
-            yield self._end_epoch(metrics)
+                trained = self._train_epoch(log, on_rows, between, on_pass)
+                checked = [] if valid is None else self.model.histograms(awaited(valid))
+            yield self._end_epoch(trained, checked)
         if self.best:
             self.model.restore(*self.best)
 
@@ -101,10 +111,14 @@ class Fitter:
         return self.course.epochs - self.course.best_epoch >= self.model.settings.patience
 
     def _train_epoch(
-        self, log: Iterable[Records], on_rows: OnRows | None, between: Callable[[], None]
-    ) -> None:
-        course, done = self.course, self.course.passes
-        for records in islice(log, done, None):
+        self,
+        log: Iterable[Records],
+        on_rows: OnRows | None,
+        between: Callable[[], None],
+        on_pass: Callable[[Histogram], None],
+    ) -> Histogram:
+        course, done, whole = self.course, self.course.passes, HostSums()
+        for records in awaited(islice(log, done, None)):
             if course.passes > done:
                 between()
             if not course.first_pass:
@@ -117,19 +131,22 @@ class Fitter:
                 raise NonFiniteError(f"{where}, {error}") from None
             course.passes, course.rows = course.passes + 1, course.rows + rows
             del records  # Or three passes would be held while the next but one loads.
+            whole.absorb(trained := self._counting.histograms()[0])
+            self._counting.clear()
+            on_pass(trained)
+        return Histogram.of(whole.counts, whole.sums)
 
-    def _end_epoch(self, valid: list[Metrics] | None) -> Epoch:
-        course, auc = self.course, self._counting.results()[0].auc
-        self._counting.clear()
+    def _end_epoch(self, trained: Histogram, checked: list[Histogram]) -> Epoch:
+        course = self.course
         logloss, least = course.loss / course.rows, course.best_valid_loss
         course.epochs += 1
         course.epoch_passes, course.epoch_rows = course.passes, course.rows
         course.passes = course.rows = course.loss = 0
-        loss = None if valid is None else sum(x.logloss for x in valid)
+        loss = sum(x.metrics().logloss for x in checked) if checked else None
         if is_best := loss is None or least is None or loss < least:
             course.best_epoch, course.best_valid_loss = course.epochs, loss
             course.best_train_loss, self.best = logloss, None
-        return Epoch(course.epochs, course.epoch_rows, logloss, auc, valid, is_best)
+        return Epoch(course.epochs, course.epoch_rows, logloss, trained, checked, is_best)
 
     def train_pass(self, records: Records, on_rows: OnRows | None = None) -> float:
         """Train once on each of all workers' records, in a shuffled order. Gives the log loss."""

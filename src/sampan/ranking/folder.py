@@ -12,14 +12,16 @@ from sampan.core.dtype import HostArray
 from sampan.ops.row_layout import CLICK, SHOW, RowLayout
 from sampan.ranking import manifests, versions
 from sampan.ranking.description import Description, read_tensors, write_tensors
+from sampan.ranking.history import HISTORY, Line, is_foreign, write_history
 from sampan.ranking.logs.schema import Schema
 from sampan.ranking.manifests import Part
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.pages import slices
 from sampan.ranking.progress import Course, Pace, Place
 from sampan.ranking.table import SparseTable
 from sampan.ranking.table.blocks import Block, block_rows
 from sampan.ranking.table.checkpoints import SavedTable, write_table
+from sampan.ranking.table.files import digest
 from sampan.ranking.table.shards import own_rows
 
 MANIFEST = "manifest.json"
@@ -36,7 +38,7 @@ class Snapshot(BaseModel):
         network = write_tensors(folder, "network", weights)
         return cls(network=network, table=write_table(folder, "table", table))
 
-    def read(self, folder: Path, like: ClickModel) -> tuple[dict[str, HostArray], SparseTable]:
+    def read(self, folder: Path, like: Ranker) -> tuple[dict[str, HostArray], SparseTable]:
         weights = read_tensors(self.network, folder, like.weights())
         table = SparseTable(like.table.layout, like.table.memory, like.table.folder)
         return weights, self.table.load_into(table, folder)
@@ -57,6 +59,12 @@ class Manifest(Description):
     checkpoints: list[Checkpoint]  # The latest is last.
     columns: dict[str, Any]  # The options from which `log` was made.
 
+    @property
+    def checksum(self) -> str:
+        """It stands for the version of a model that publishes none."""
+        tables = (shard.rows.name for shard in self.model.table.shards)
+        return digest([self.model.network.name, *tables])[:16]
+
 
 class FirstParts(BaseModel):
     network: Part
@@ -71,6 +79,10 @@ class FirstManifest(Description):
     version: int = 1
     files: FirstParts
 
+    @property
+    def checksum(self) -> str:
+        return digest(part.name for _, part in self.files)[:16]
+
 
 def read_model_manifest(folder: Path) -> Manifest | FirstManifest:
     kinds: tuple[type[Manifest | FirstManifest], ...] = FirstManifest, Manifest
@@ -79,7 +91,7 @@ def read_model_manifest(folder: Path) -> Manifest | FirstManifest:
 
 def model_files(folder: Path) -> list[Path]:
     """Without those that a user keeps beside them."""
-    names = MANIFEST, *(manifests.files_in(folder, STEMS) if folder.is_dir() else ())
+    names = MANIFEST, HISTORY, *(manifests.files_in(folder, STEMS) if folder.is_dir() else ())
     return [*(folder / name for name in names), *folder.glob(f"{versions.FOLDER}/*")]
 
 
@@ -87,15 +99,17 @@ def saving(folder: Path) -> AbstractContextManager[None]:
     return manifests.saving(folder / MANIFEST, STEMS)
 
 
-def save_model(folder: Path, model: ClickModel, schema: Schema) -> None:
+def save_model(folder: Path, model: Ranker, schema: Schema, past: Sequence[Line] = ()) -> None:
     with saving(folder):
         commit(folder, model, schema, Snapshot.written(folder, model.weights(), model.table))
     versions.withdraw(folder)
+    if not is_foreign(folder):
+        write_history(folder, past)
 
 
 def commit(
     folder: Path,
-    model: ClickModel,
+    model: Ranker,
     schema: Schema,
     kept: Snapshot,
     checkpoints: Sequence[Checkpoint] = (),
@@ -113,9 +127,9 @@ def commit(
 
 def load_model(
     folder: Path, table_memory: int | None = None, version: str | None = None
-) -> tuple[ClickModel, Schema]:
+) -> tuple[Ranker, Schema]:
     """`table_memory` caps the table's resident bytes. A `version` is the model as it was served."""
-    if version is not None:
+    if version is not None and not _is_whole_model(folder, version):
         return versions.load_version(folder, version, table_memory)
     manifest = read_model_manifest(folder)
     model = manifest.empty_model(folder, table_memory)
@@ -132,6 +146,11 @@ def load_model(
             latest.model.network.verified(folder)
             latest.model.table.verify(folder)
     return model, manifest.log
+
+
+def _is_whole_model(folder: Path, version: str) -> bool:
+    is_plain = (folder / MANIFEST).is_file() and not versions.is_served(folder)
+    return is_plain and read_model_manifest(folder).checksum == version
 
 
 def _first_rows(folder: Path, files: FirstParts, layout: RowLayout) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""What a saved network's file holds. docs/export.md gives the format."""
+"""What a saved network's file holds. docs/formats.md gives the format."""
 
 import json
 from typing import Self

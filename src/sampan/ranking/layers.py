@@ -1,4 +1,4 @@
-"""Layers that own the parameters and the state of the ranking ops. See docs/ranking-ops.md."""
+"""Layers that own the parameters and the state of the ranking ops. See docs/paddlebox.md."""
 
 from collections.abc import Mapping, Sequence
 

@@ -12,7 +12,7 @@ from sampan.ops.row_layout import SHOW
 from sampan.ranking import features
 from sampan.ranking.logs.schema import Schema
 from sampan.ranking.merge_rules import MergeRule
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.networks import ClickNetwork
 from sampan.ranking.settings import FIXED, Architecture
 from sampan.ranking.streaming import Streamed, stream_model
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 def merge_models(
     folders: Sequence[Path], rule: MergeRule, table_memory: int | None = None
-) -> tuple[ClickModel, Schema]:
+) -> tuple[Ranker, Schema]:
     """Each is folded into those before it. The settings and the schema are the first one's."""
     sources = [stream_model(folder, table_memory) for folder in folders]
     model, schema, _ = first = sources[0]
@@ -58,7 +58,7 @@ def merge_models(
     return model, schema
 
 
-def _means(models: Sequence[ClickModel], shares: HostArray) -> dict[str, HostArray]:
+def _means(models: Sequence[Ranker], shares: HostArray) -> dict[str, HostArray]:
     """Of the weights that are floats."""
 
     def mean(values: Iterable[HostArray]) -> HostArray:

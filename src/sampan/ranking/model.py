@@ -12,9 +12,9 @@ from sampan.core.dtype import HostArray
 from sampan.core.mode import changed
 from sampan.core.random import seeded
 from sampan.ranking.inputs import Inputs
-from sampan.ranking.metrics import Metrics, MetricSums, count
+from sampan.ranking.metrics import Histogram, Metrics, MetricSums, count
 from sampan.ranking.networks import ClickNetwork, Tensors
-from sampan.ranking.placement import PassTable
+from sampan.ranking.placement import PassTable, Readable
 from sampan.ranking.records import Batches, Floats, Records
 from sampan.ranking.rules import layout_of
 from sampan.ranking.settings import Settings
@@ -33,7 +33,7 @@ class Counting(nn.Layer):
     Records with weights are left to `add`.
     """
 
-    def __init__(self, model: "ClickModel") -> None:
+    def __init__(self, model: "Ranker") -> None:
         super().__init__()
         self.network = model.network
         with changed("device", model.device):
@@ -54,15 +54,15 @@ class Counting(nn.Layer):
         for sums in self._sums:
             sums.expect(rows)
 
-    def results(self) -> list[Metrics]:
-        return [sums.result() for sums in self._sums]
+    def histograms(self) -> list[Histogram]:
+        return [sums.histogram() for sums in self._sums]
 
     def clear(self) -> None:
         for sums in self._sums:
             sums.clear()
 
 
-class ClickModel:
+class Ranker:
     """`network`, if given, stands for the built-in one. In `eval` its probabilities are final."""
 
     def __init__(
@@ -83,20 +83,27 @@ class ClickModel:
         self.graph: bytes | None = None  # How a network that is not built in is saved.
         self._scorer = Trainer(self.network)
 
-    def predict(self, records: Records) -> Floats:
-        """Each record's probability of each label. An unknown key reads as zeros."""
+    def predict(self, records: Records, table: Readable | None = None) -> Floats:
+        """Each record's probability of each label. An unknown key reads as zeros.
+
+        `table` stands for the model's own.
+        """
         parts = [np.empty((0, self.labels), np.float32)]
         self._score(
             self._scorer,
             records,
             ["probability"],
             lambda _, x: parts.append(x["probability"].values),
+            None
+            if table is None
+            else PassTable(table, records.keys, self.settings.seed, self.device),
         )
         return np.concatenate(parts)
 
-    def evaluate(
-        self, log: Iterable[Records], on_rows: OnRows | None = None, *, is_thinned: bool = False
-    ) -> list[Metrics]:
+    def evaluate(self, log: Iterable[Records]) -> list[Metrics]:
+        return [histogram.metrics() for histogram in self.histograms(log)]
+
+    def histograms(self, log: Iterable[Records], *, is_thinned: bool = False) -> list[Histogram]:
         """In a log that `is_thinned` as training's were, an unclicked row stands for several."""
         counting, trainer = self._measuring
         counting.clear()
@@ -110,20 +117,23 @@ class ClickModel:
                 weights = np.where(labels[:, :1], 1, 1 / rate)
                 weights *= 1 if given is None else given.values
                 counting.add(self.predict(records), labels, weights)
-            if on_rows:
-                on_rows(len(records))
-        return counting.results()
+        return counting.histograms()
 
     @cached_property
     def _measuring(self) -> tuple[Counting, Trainer]:
         return (counting := Counting(self)), Trainer(counting)
 
     def _score(
-        self, trainer: Trainer, records: Records, names: Sequence[str], on_batch: OnBatch
+        self,
+        trainer: Trainer,
+        records: Records,
+        names: Sequence[str],
+        on_batch: OnBatch,
+        table: PassTable | None = None,
     ) -> None:
         bounds = [*range(0, len(records), SCORING_BATCH), len(records)]
         batches = Batches(records, np.arange(len(records), dtype=np.int32), bounds)
-        trainer.run(batches, self.pass_table(records), names, on_batch, trains=False)
+        trainer.run(batches, table or self.pass_table(records), names, on_batch, trains=False)
 
     def pass_table(self, records: Records) -> PassTable:
         return pass_table(self.table, records.keys, self.settings.seed, self.device)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -20,10 +21,19 @@ Run = Callable[[Batches, Tensor], Iterator[None]]
 _log = logging.getLogger(__name__)
 
 
+class Readable(Protocol):
+    """What scoring needs of a table."""
+
+    @property
+    def layout(self) -> RowLayout: ...
+
+    def read(self, keys: Keys) -> Floats: ...
+
+
 class PassTable:
     """A copy of the rows of one pass's keys. It stays on the device from one run to the next."""
 
-    def __init__(self, table: SparseTable, keys: Keys, seed: int, device: Device) -> None:
+    def __init__(self, table: Readable, keys: Keys, seed: int, device: Device) -> None:
         self.keys, self.seed, self.device = keys, seed, device
         self.layout: RowLayout = table.layout
         self.is_frozen = False  # Whether pushes are left out.
@@ -39,6 +49,7 @@ class PassTable:
         return other
 
     def write_back(self) -> None:
+        assert isinstance(self._table, SparseTable)
         rows = self._on_host()
         with self.device.timer("push_table"):
             self._table.write(self.keys, rows)

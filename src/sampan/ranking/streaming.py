@@ -7,12 +7,12 @@ from typing import NamedTuple
 from sampan.ranking.description import read_tensors
 from sampan.ranking.folder import FirstManifest, load_model, read_model_manifest
 from sampan.ranking.logs.schema import Schema
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.table.blocks import Block
 
 
 class Streamed(NamedTuple):
-    model: ClickModel
+    model: Ranker
     """For its settings, its network and its table's layout."""
     schema: Schema
     rows: Iterator[Block]

@@ -12,7 +12,7 @@ from sampan.ranking import manifests
 from sampan.ranking.description import Description, read_tensors, write_tensors
 from sampan.ranking.logs.schema import Schema
 from sampan.ranking.manifests import Part
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.retention import Retention
 from sampan.ranking.table import SparseTable, exports
 from sampan.ranking.table.exports import Export, Exports
@@ -43,7 +43,7 @@ def list_versions(folder: Path) -> list[Version]:
 
 
 def publish(
-    folder: Path, model: ClickModel, schema: Schema, retention: Retention, name: str, *, base: bool
+    folder: Path, model: Ranker, schema: Schema, retention: Retention, name: str, *, base: bool
 ) -> Version:
     """A delta, unless a `base` is asked for or there is nothing for it to follow."""
     serving, table, listed = folder / FOLDER, model.table, list_versions(folder)
@@ -77,7 +77,7 @@ def prune(folder: Path, bases: int, needed: str | None) -> None:
     by_first(keep_latest)
 
 
-def load_version(folder: Path, wanted: str, table_memory: int | None) -> tuple[ClickModel, Schema]:
+def load_version(folder: Path, wanted: str, table_memory: int | None) -> tuple[Ranker, Schema]:
     """As a server at that version has it. A day stands for its last."""
     if not folder.is_dir():
         raise ModelError(f"{folder}: there is no such folder. Give the job's --out.")
@@ -86,19 +86,24 @@ def load_version(folder: Path, wanted: str, table_memory: int | None) -> tuple[C
             f"{folder}: there is no {FOLDER}/{exports.MANIFEST}, which a job over --logs writes "
             "when it publishes. Leave out --version."
         )
-    found = [x for x in listed if wanted in (LATEST, x.version, x.name, x.name.split("/")[0])]
-    if not found:
-        raise ModelError(
-            f"{folder}: there is no version {wanted!r}.{suggest(wanted, (x.name for x in listed))} "
-            f"`sampan inspect` lists them, and {LATEST!r} is the newest."
-        )
-    serving, served, leading = folder / FOLDER, _read(folder), _up_to(listed, found[-1].version)
+    found = find(listed, wanted, folder)
+    serving, served, leading = folder / FOLDER, _read(folder), _up_to(listed, found.version)
     model = served.empty_model(serving, table_memory)
     for version in leading[_bases(leading)[-1] :]:
         _apply(version, serving, model.table)
     model.table.edit(lambda stats: stats.show < 0)
-    model.restore(read_tensors(found[-1].network, serving, model.weights()), model.table)
+    model.restore(read_tensors(found.network, serving, model.weights()), model.table)
     return model, served.log
+
+
+def find(listed: Sequence[Version], wanted: str, place: object) -> Version:
+    found = [x for x in listed if wanted in (LATEST, x.version, x.name, x.name.split("/")[0])]
+    if not found:
+        raise ModelError(
+            f"{place}: there is no version {wanted!r}.{suggest(wanted, (x.name for x in listed))} "
+            f"`sampan inspect` lists them, and {LATEST!r} is the newest."
+        )
+    return found[-1]
 
 
 def _apply(version: Version, folder: Path, table: SparseTable) -> None:

@@ -68,7 +68,7 @@ class Plan:
                 results = part(arrays, sizes)
                 continue
             read = [(self._state.get(x) or arrays[self._place[x]]).read() for x in part.inputs]
-            with timed(f"host:{part.op.name}"):
+            with timed(part, f"host:{part.op.name}"):
                 values = part.op.evaluate(read, part.spec.dtype)
             results = [Array.adopt(values, self.device)]
             for dim, size in zip(part.shape, values.shape, strict=True):

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from sampan.core import flags
-from sampan.core.device import Array, Device, Fault, Table
+from sampan.core.device import Array, Device, Fault, Program, Table
 from sampan.core.dtype import uint8
 from sampan.core.formulas import evaluator
 from sampan.core.mode import mode
@@ -115,13 +115,17 @@ class Segment:
 
     def _timed(self, tables: Sequence[Table], words: bytes, threads: int) -> Fault | None:
         """The program, with a native call for each step."""
-        for place, name in enumerate(self.step_names()):
-            program = self.device.link(self.kernels[place : place + 1])
-            with timed(name):
+        for place, (name, program) in enumerate(self._apart):
+            with timed((self, place), name):
                 if fault := program(tables, words, threads):
                     return fault._replace(step=place)
                 self.device.synchronize()
         return None
+
+    @cached_property
+    def _apart(self) -> list[tuple[str, Program]]:
+        programs = (self.device.link([kernel]) for kernel in self.kernels)
+        return list(zip(self.step_names(), programs, strict=True))
 
     def _bind(
         self, symbols: tuple[Symbol, ...], sizes: tuple[int, ...]

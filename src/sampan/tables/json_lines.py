@@ -1,8 +1,10 @@
 """JSON Lines. pyarrow's reader would round long ids to floats, so numbers are kept as written."""
 
 import json
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
@@ -15,12 +17,13 @@ from sampan.tables.table import Batch, Table, Wanted, fold
 
 REMEDY = "Write one whole JSON object on each line; if the file is cut short, fetch it again."
 
+EMPTY = pa.scalar("")
+
 Record = dict[str, object]
 
-_decode = json.JSONDecoder(
+decode = json.JSONDecoder(
     parse_int=str, parse_float=str, parse_constant=lambda name: "" if name == "NaN" else name
 ).decode
-_fold = lru_cache(maxsize=4096)(fold)
 
 
 class JsonLinesTable(Table):
@@ -30,21 +33,35 @@ class JsonLinesTable(Table):
         lines, records, faults = _parse(start, reading)
         if faults and (not reading.skip_bad_lines or len(faults) == len(records)):
             raise DataError(f"{path}:{lines[min(faults)]}: {faults[min(faults)]}")
-        names = {_fold(key): key for record in records for key in record}
+        names = {fold(key): key for key in dict.fromkeys(chain.from_iterable(records))}
         super().__init__(path, list(names.values()), reading)
 
     def _batches(self, wanted: Wanted, part: Part) -> Iterator[Batch]:
-        keys = {name: fold(self.columns[self.find(name)]) for name in (*wanted.names, *wanted.keep)}
+        for name in (*wanted.names, *wanted.keep):
+            self.find(name)
         for block in unchecked_blocks(self.path, self.reading, part):
             lines, records, faults = _parse(block, self.reading)
-            rows = [{_fold(key): value for key, value in record.items()} for record in records]
-            columns = [_column(rows, keys[x], x in wanted.lists, faults) for x in wanted.names]
-            kept = {name: _column(rows, keys[name], False, faults) for name in wanted.keep}
-            cells = pa.record_batch(columns, list(wanted.names))
-            yield Batch(cells, partial(self._locate, lines), kept, faults)
+            yield batch_of(folded(records), wanted, partial(self._locate, lines), faults)
 
     def _locate(self, lines: list[int], index: int) -> str:
         return f"{self.path}:{lines[index]}"
+
+
+def folded(records: Sequence[Record]) -> list[Record]:
+    """With their keys as column names are compared."""
+    names = {key: fold(key) for key in set().union(*records)}
+    if all(key == name for key, name in names.items()):
+        return list(records)
+    return [dict(zip(map(names.__getitem__, x), x.values(), strict=True)) for x in records]
+
+
+def batch_of(
+    rows: Sequence[Record], wanted: Wanted, locate: Callable[[int], str], faults: dict[int, str]
+) -> Batch:
+    """`rows` are folded."""
+    columns = [_column(rows, fold(x), x in wanted.lists, faults) for x in wanted.names]
+    kept = {name: _column(rows, fold(name), False, faults) for name in wanted.keep}
+    return Batch(pa.record_batch(columns, list(wanted.names)), locate, kept, faults)
 
 
 def _column(rows: Sequence[Record], key: str, may_list: bool, faults: dict[int, str]) -> pa.Array:
@@ -61,6 +78,8 @@ def _column(rows: Sequence[Record], key: str, may_list: bool, faults: dict[int, 
         return b""
 
     cells = [row.get(key) for row in rows]
+    with suppress(pa.ArrowException, UnicodeEncodeError):  # Most columns hold nothing but text.
+        return pa.array(cells, pa.string()).fill_null(EMPTY)
     if not may_list or not any(isinstance(cell, list) for cell in cells):
         return pa.array([text(cell, row) for row, cell in enumerate(cells)], "str")
     lists = [[text(value, row) for value in _as_list(cell)] for row, cell in enumerate(cells)]
@@ -88,7 +107,7 @@ def _record(data: bytes, reading: Reading) -> Record | str:
     if undecoded := undecodable(data, reading):
         return undecoded[1]
     try:
-        record = _decode(data.decode())
+        record = decode(data.decode())
     except json.JSONDecodeError as error:
         return f"the JSON breaks at character {error.colno}. {REMEDY}"
     except RecursionError:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sampan.core.errors import DataError, ModelError
 from sampan.text.model import Limits
 from sampan.text.recipe import Recipe
+from sampan.text.tasks import Task
 from sampan.text.tokenizer import Tokenizer, Tokens
 
 # Padding is never computed, so texts need no sorting. It still takes room in the input and in
@@ -34,6 +35,7 @@ class Row(NamedTuple):
     segments: list[int]
     truncated: bool
     window: Window | None = None
+    skipped: int = 0  # The leading tokens that pooling leaves out.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,15 @@ class Batch:
     ids: NDArray[np.int64]
     mask: NDArray[np.bool_]
     segments: NDArray[np.int64]
+
+    @property
+    def pooled(self) -> NDArray[np.bool_]:
+        """The tokens that pooling counts."""
+        counted = self.mask.copy()
+        for place, row in enumerate(self.rows):
+            if row.skipped:
+                counted[place, : row.skipped] = False
+        return counted
 
 
 class Batcher:
@@ -57,7 +68,9 @@ class Batcher:
         max_length: int | None,
         prefix: str | None,
     ) -> None:
-        self.tokenizer, self._limits = tokenizer, limits
+        self.tokenizer, self.recipe, self._limits = tokenizer, recipe, limits
+        self._given_length = max_length
+        self.cuts_left = tokenizer.config.truncation_side == "left"
         self.prefix = recipe.prefix if prefix is None else prefix
 
         positions = limits.positions
@@ -74,6 +87,13 @@ class Batcher:
         # The leading tokens that pooling leaves out: the prefix's, less its closing [SEP].
         self.skipped = prefix_length - 1 if self.prefix and not recipe.pooling.include_prompt else 0
 
+    def varied(self, prefix: str | None, cuts_left: bool | None) -> "Batcher":
+        """One that differs in those that are not None."""
+        prefix = self.prefix if prefix is None else prefix
+        other = Batcher(self.tokenizer, self.recipe, self._limits, self._given_length, prefix)
+        other.cuts_left = self.cuts_left if cuts_left is None else cuts_left
+        return other
+
     def row(self, number: int, *texts: str) -> Row:
         """A text or a pair, cut to fit. Of a pair, the longer loses tokens first."""
         room = self.max_length - self.tokenizer.specials(len(texts))
@@ -86,13 +106,12 @@ class Batcher:
         if len(parts) == 2:
             short = min(*map(len, parts), room // 2)
             counts = [short, room - short][:: 1 if len(parts[0]) <= len(parts[1]) else -1]
-        from_left = self.tokenizer.config.truncation_side == "left"
         kept = [
-            part[max(len(part) - count, 0) :] if from_left else part[:count]
+            part[max(len(part) - count, 0) :] if self.cuts_left else part[:count]
             for part, count in zip(parts, counts, strict=True)
         ]
         ids, segments, _ = self.tokenizer.framed(kept)
-        return Row(number, ids, segments, truncated=kept != parts)
+        return Row(number, ids, segments, truncated=kept != parts, skipped=self.skipped)
 
     def windows(self, number: int, *texts: str) -> Iterator[Row]:
         """Overlapping windows of the last text, each after the question if there is one."""
@@ -108,6 +127,9 @@ class Batcher:
             part = tokens.ids[first : first + room]
             ids, segments, at = self.tokenizer.framed([*question, part])
             yield Row(number, ids, segments, truncated, Window(tokens, first, len(part), at))
+
+    def rows_for(self, task: Task, number: int, *texts: str) -> Iterable[Row]:
+        return self.windows(number, *texts) if task.is_by_token else [self.row(number, *texts)]
 
     def batches(self, rows: Iterable[Row], budget: int) -> Iterator[Batch]:
         """Each batch has at most `budget` real tokens, or else one row."""

@@ -22,15 +22,28 @@ _MARK_LAST = re.compile(r"(.+)[-_]([BIMES])", re.IGNORECASE)
 def of_text(task: Task, labels: Sequence[str], logits: Logits) -> Result:
     if task is Task.CLASSIFY:
         scores, best = _softmax(logits).tolist(), int(logits.argmax())
-        by_label = dict(zip(labels, scores, strict=True))
-        return {"label": labels[best], "score": scores[best], "scores": by_label}
+        named = dict(zip(labels, scores, strict=True))
+        return {"label": labels[best], "score": scores[best], "scores": named}
     if task is Task.MULTI_LABEL:
-        scores = np.exp(-np.logaddexp(0, -logits)).tolist()
+        scores = _sigmoid(logits).tolist()
         chosen = [labels[x] for x in np.argsort(-logits, kind="stable") if logits[x] > 0]
         return {"labels": chosen, "scores": dict(zip(labels, scores, strict=True))}
     if task is Task.REGRESS and len(logits) > 1:
         return {"scores": logits.tolist()}
     return {"score": float(logits[0] if len(logits) == 1 else _softmax(logits)[1])}
+
+
+def by_label(task: Task, logits: Logits) -> Logits:
+    """A score for each of the head's outputs."""
+    if task is Task.REGRESS:
+        return logits
+    return _sigmoid(logits) if task is Task.MULTI_LABEL or len(logits) == 1 else _softmax(logits)
+
+
+def relevance(logits: Logits, *, raw: bool) -> float:
+    """A reranker's probability that a passage answers, or its log odds."""
+    odds = logits[0] if len(logits) == 1 else logits[1] - logits[0]
+    return float(odds if raw else _sigmoid(odds))
 
 
 def spans(labels: Sequence[str], windows: Sequence[tuple[Window, Logits]]) -> Result:
@@ -95,6 +108,10 @@ def _parsed(tag: str) -> tuple[str, str]:
     if found := _MARK_LAST.fullmatch(tag):
         return found[2].upper(), found[1]
     return (tag.upper(), "") if tag.upper() in set("BIMES") else ("I", tag)
+
+
+def _sigmoid(logits: Logits) -> Logits:
+    return np.exp(-np.logaddexp(0, -logits))
 
 
 def _softmax(logits: Logits) -> Logits:

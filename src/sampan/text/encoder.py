@@ -39,6 +39,8 @@ ANSWER_TOKENS = 15
 
 _IDS, _MASK = InputSpec([None, None], "int64"), InputSpec([None, None], "bool")
 
+Scored = tuple[Row, NDArray[np.float32]]
+
 
 class Embedded(NamedTuple):
     """The vectors of some consecutive texts, and how many of those texts were truncated."""
@@ -88,11 +90,13 @@ class Encoder(nn.Layer):
         normalize: bool | None = None,
         max_length: int | None = None,
         prefix: str | None = None,
+        revision: str | None = None,
     ) -> Self:
         """Load a checkpoint's folder, a Hugging Face model by name, or a Paddle export.
 
         Each keyword-only option defaults to what the model's own files say. `labels` is their
-        names, a map between those and their numbers, or a file of either.
+        names, a map between those and their numbers, or a file of either. `revision` is a commit,
+        tag or branch on the Hub.
         """
         if precision not in PRECISIONS:
             raise UnsupportedError(
@@ -109,7 +113,7 @@ class Encoder(nn.Layer):
         names = read_labels(Path(labels)) if isinstance(labels, str | os.PathLike) else labels
 
         with changed("device", device_at("cpu")):
-            model, splitter, recipe = load(name_or_folder, tokenizer, asked, pooling)
+            model, splitter, recipe = load(name_or_folder, tokenizer, asked, pooling, revision)
             head = load_head(recipe, model, pooling, normalize)
             if is_cast:
                 _as_checkpoint(model, "change its precision").astype(precision)
@@ -184,10 +188,7 @@ class Encoder(nn.Layer):
         self._require_pooling()
         batcher = self._require_batcher()
         rows = (batcher.row(number, *item) for number, item in numbered(texts, counts=(1,)))
-        for batch in self._batches(rows):
-            counted = batch.mask & (np.arange(batch.mask.shape[1]) >= batcher.skipped)
-            vectors = self._run(self._vectors, batch.ids, batch.mask, batch.segments, counted)
-            yield Embedded(vectors[: len(batch.rows)], sum(row.truncated for row in batch.rows))
+        yield from self._embedded(rows)
 
     def predict(
         self, texts: Texts, pairs: Iterable[str] | None = None, *, answer_tokens: int | None = None
@@ -202,27 +203,10 @@ class Encoder(nn.Layer):
         self, texts: Texts, pairs: Iterable[str] | None = None, *, answer_tokens: int | None = None
     ) -> Iterator[Predicted]:
         """Like `predict`, one at a time, so that memory does not grow with the input."""
-        task, batcher, labels = self._require_task(), self._require_batcher(), self.model.labels
-        if answer_tokens is not None and (task is not Task.ANSWER or answer_tokens < 1):
-            raise DataError("--answer-tokens is for the task answer, and must be 1 or more.")
-        if task.is_by_token and batcher.prefix:
-            raise DataError(f"the task {task} takes no prefix, which would shift its offsets.")
+        task, batcher = self._checked_task(answer_tokens), self._require_batcher()
         items = numbered(texts, pairs, task.text_counts, f"the task {task}")
-        rows: Iterator[Row]
-        if task.is_by_token:
-            rows = chain.from_iterable(batcher.windows(number, *item) for number, item in items)
-        else:
-            rows = (batcher.row(number, *item) for number, item in items)
-        for _, group in groupby(self._scored(rows), lambda scored: scored[0].number):
-            [(row, logits), *_] = parts = list(group)
-            windows = [(each.window, values) for each, values in parts if each.window]
-            if task is Task.TAG:
-                result = decoding.spans(labels, windows)
-            elif task is Task.ANSWER:
-                result = decoding.answer(windows, answer_tokens or ANSWER_TOKENS)
-            else:
-                result = decoding.of_text(task, labels, logits)
-            yield Predicted(result, row.truncated)
+        rows = chain.from_iterable(batcher.rows_for(task, number, *item) for number, item in items)
+        yield from self._decoded(self._scored(rows), answer_tokens)
 
     def tokenize(self, texts: Texts, pairs: Iterable[str] | None = None) -> dict[str, Tensor]:
         """One padded batch, as the keyword arguments of `forward`."""
@@ -262,7 +246,33 @@ class Encoder(nn.Layer):
         run = self.model.pooled if head.poolings == ("pooler",) else self.model.hidden_states
         return head.forward(run(ids, mask, segments), counted)
 
-    def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[Row, NDArray[np.float32]]]:
+    def _embedded(self, rows: Iterable[Row]) -> Iterator[Embedded]:
+        for batch in self._batches(rows):
+            vectors = self._run(self._vectors, batch.ids, batch.mask, batch.segments, batch.pooled)
+            yield Embedded(vectors[: len(batch.rows)], sum(row.truncated for row in batch.rows))
+
+    def _checked_task(self, answer_tokens: int | None) -> Task:
+        task = self._require_task()
+        if answer_tokens is not None and (task is not Task.ANSWER or answer_tokens < 1):
+            raise DataError("--answer-tokens is for the task answer, and must be 1 or more.")
+        if task.is_by_token and self._require_batcher().prefix:
+            raise DataError(f"the task {task} takes no prefix, which would shift its offsets.")
+        return task
+
+    def _decoded(self, scored: Iterable[Scored], answer_tokens: int | None) -> Iterator[Predicted]:
+        task, labels = self._require_task(), self.model.labels
+        for _, group in groupby(scored, lambda each: each[0].number):
+            [(row, logits), *_] = parts = list(group)
+            windows = [(each.window, values) for each, values in parts if each.window]
+            if task is Task.TAG:
+                result = decoding.spans(labels, windows)
+            elif task is Task.ANSWER:
+                result = decoding.answer(windows, answer_tokens or ANSWER_TOKENS)
+            else:
+                result = decoding.of_text(task, labels, logits)
+            yield Predicted(result, row.truncated)
+
+    def _scored(self, rows: Iterable[Row]) -> Iterator[Scored]:
         for batch in self._batches(rows):
             logits = self._run(self._logits, batch.ids, batch.mask, batch.segments)
             if np.isnan(logits).any():
@@ -273,8 +283,12 @@ class Encoder(nn.Layer):
             yield from zip(batch.rows, logits, strict=False)
 
     def _batches(self, rows: Iterable[Row]) -> Iterator[Batch]:
-        tokens = TOKENS_FOR_GPU if self._home.has_groups else TOKENS_PER_THREAD * self._threads
-        return self._require_batcher().batches(rows, tokens)
+        return self._require_batcher().batches(rows, self._budget)
+
+    @property
+    def _budget(self) -> int:
+        """The real tokens in a batch."""
+        return TOKENS_FOR_GPU if self._home.has_groups else TOKENS_PER_THREAD * self._threads
 
     def _run(self, function: jit.StaticFunction, *arrays: NDArray[Any]) -> NDArray[np.float32]:
         """Without dropout, even in the midst of training."""

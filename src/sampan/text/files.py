@@ -57,7 +57,7 @@ class ModelFiles:
         return self.read(name, schema) if self.find(name) else schema()
 
 
-def locate(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
+def locate(name_or_folder: str | os.PathLike[str], revision: str | None = None) -> ModelFiles:
     """A folder if there is one of this name, and otherwise a repository on the Hub."""
     path = Path(name_or_folder).expanduser()
     if path.is_dir():
@@ -65,7 +65,7 @@ def locate(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
     if path.exists():
         raise ModelError(f"{path}: this is a file. Give the folder that holds config.json.")
     if isinstance(name_or_folder, str) and _HUB_NAME.fullmatch(name_or_folder):
-        repository = HubRepository(name_or_folder)
+        repository = HubRepository(name_or_folder, "main" if revision is None else revision)
         return ModelFiles(repository.snapshot, repository)
     raise ModelError(
         f"{name_or_folder}: there is no such folder. Give a model's folder, or a Hugging Face "

@@ -37,11 +37,19 @@ class Loaded(NamedTuple):
     recipe: Recipe
 
 
-def load(name: Name, tokenizer: Name | None, task: Task | None, pooling: str | None) -> Loaded:
+def load(
+    name: Name, tokenizer: Name | None, task: Task | None, pooling: str | None, revision: str | None
+) -> Loaded:
     path = Path(name).expanduser()
     if path.suffix.lower() == ".onnx":
         raise onnx_refusal(path)
-    given = None if tokenizer is None else locate(tokenizer)
+    if revision is not None and (path.exists() or _is_export(path)):
+        raise DataError(
+            f"{path}: this is on disk, and --revision is for a Hugging Face name. Leave it out."
+        )
+    given = (
+        None if tokenizer is None else locate(tokenizer, revision if tokenizer == name else None)
+    )
     if given and not has_tokenizer(given):
         raise ModelError(
             f"{given.folder}: there is no tokenizer.json or vocab.txt. Give --tokenizer the folder "
@@ -50,7 +58,7 @@ def load(name: Name, tokenizer: Name | None, task: Task | None, pooling: str | N
     if _is_export(path):
         return _load_export(path, given, task)
     # Small files come first, so that a model is refused before its weights are downloaded.
-    recipe = read_recipe(locate(name))
+    recipe = read_recipe(locate(name, revision))
     files = recipe.encoder_files
     if not any(map(files.find, CONFIG_NAMES)) and (onnx := files.ending_in(".onnx")):
         raise onnx_refusal(files.folder / onnx)

@@ -107,6 +107,7 @@ class Recipe:
     pooling: PoolingConfig = field(default_factory=PoolingConfig)
     steps: tuple[Step, ...] = ()
     prefix: str = ""
+    prompts: dict[str, str | None] = field(default_factory=dict)
     truncate_dim: int | None = None
     folders: tuple[Path, ...] = ()  # The model's own, and then those of its modules.
 
@@ -136,6 +137,7 @@ def read_recipe(files: ModelFiles) -> Recipe:
         pooling=files.inside(pooling.path).read("config.json", PoolingConfig),
         steps=tuple(_read_step(files.inside(module.path), module) for module in rest),
         prefix=model.prompts.get(model.default_prompt_name or "") or "",
+        prompts=model.prompts,
         truncate_dim=model.truncate_dim,
         folders=() if transformer.path else tuple(files.folder / x.path for x in modules),
     )

@@ -9,6 +9,7 @@ from sampan.cli.main import app
 
 USERS, ADS = np.random.default_rng(0).normal(0, 1.2, (2, 30))
 DAYS = "20240130", "20240131", "20240201"
+VARYING = "seconds", "table_bytes"
 SMALL = 'hidden = [8]\nembed_dim = 4\nembed_threshold = 1\nbatch_size = 64\nids = "user,ad,query"\n'
 
 
@@ -62,7 +63,15 @@ def scores(model, file, *flags):
 
 
 def contents(model):
-    return {str(x.relative_to(model)): x.read_bytes() for x in model.rglob("*") if x.is_file()}
+    """Without the history, whose times differ from run to run."""
+    files = (x for x in model.rglob("*") if x.is_file() and x.name != "metrics.jsonl")
+    return {str(x.relative_to(model)): x.read_bytes() for x in files}
+
+
+def history(model):
+    """Without those times, and the bytes of a table, which depend on how it was loaded."""
+    lines = map(json.loads, (model / "metrics.jsonl").read_text().splitlines())
+    return [{name: x for name, x in line.items() if name not in VARYING} for line in lines]
 
 
 def manifest(model):

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from sampan.core.errors import DataError, ShapeError
 from sampan.ranking.fitting import Fitter
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Records
 from sampan.ranking.settings import Architecture, RuleName, Settings
 from tests.ranking.job import feed
@@ -62,7 +62,7 @@ def test_a_weighted_step_is_pytorchs():
     columns = {"label": label[:, None], "weight": 7 * weight[:, None], "dense": np.zeros((40, 0))}
     records = Records.from_arrays(keys, **columns)
     sgd = {"sparse_rule": RuleName.SGD, "sparse_learning_rate": 0.1, "learning_rate": 0}
-    model = ClickModel(Settings(Architecture.LR, batch_size=40, l2=0.5, **sgd), 1, 0)
+    model = Ranker(Settings(Architecture.LR, batch_size=40, l2=0.5, **sgd), 1, 0)
     fitter, own = Fitter(model), torch.zeros(5, dtype=torch.float64, requires_grad=True)
     for _ in range(2):
         fitter.train_pass(records)

@@ -90,6 +90,8 @@ def test_a_killed_trainer_resumes_to_the_same_bits(runs, tmp_path, seed):
     said = train(runs / f"{name}.toml", "--out", out, "--resume")
     assert (f"resumed from {where}\n" if has_checkpoint else "starts afresh") in said
     assert contents(out) == contents(runs / name)
+    passes = ([x for x in feed.history(y) if x["event"] == "pass"] for y in (out, runs / name))
+    assert next(passes) == next(passes)
 
 
 @pytest.mark.parametrize("valid", [False, True])
@@ -208,7 +210,7 @@ def usage_over_500_passes(tmp_path):
     def save(self):
         real(self)
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-        disk = sum(x.stat().st_size for x in (tmp_path / "model").rglob("*"))
+        disk = sum(x.stat().st_size for x in (tmp_path / "model").rglob("*-*"))
         files = len(os.listdir("/proc/self/fd")) + threading.active_count()  # noqa: PTH208
         measured.append((resident, files, disk, len(self._keeper.model.table)))
 

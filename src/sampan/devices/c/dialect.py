@@ -27,7 +27,7 @@ FUNCTION void fault(GLOBAL i64* words, i32 step, i64 member, i64 value, i64 limi
 
 @dataclass(frozen=True)
 class Dialect:
-    """`definitions` is C that defines the macros which docs/devices.md lists."""
+    """`definitions` is C that defines the macros which docs/contributing.md lists."""
 
     definitions: str
     # Whether it also defines the functions `widen_half` and `narrow_half`.

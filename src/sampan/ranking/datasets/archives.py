@@ -1,4 +1,4 @@
-"""Parsed records as Arrow files, which load with no parsing. docs/datasets.md has the format."""
+"""Parsed records as Arrow files, which load with no parsing. docs/formats.md has the format."""
 
 import json
 from collections.abc import Iterable, Iterator

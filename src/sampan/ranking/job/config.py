@@ -49,6 +49,8 @@ class Run(Options):
     precision: TrainingPrecision = option(
         TrainingPrecision.FLOAT32, "Of the network's products while it trains."
     )
+    tensorboard: Path | None = option(None, "Also write the metrics here, for TensorBoard.", "DIR")
+    profile: bool = option(False, "Show the time of each step of the plan.")
 
     def __post_init__(self) -> None:
         self._require("threads", lambda x: x >= 1, "at least 1")

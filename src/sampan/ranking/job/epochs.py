@@ -1,18 +1,21 @@
 """Training on some files, epoch by epoch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sampan.core.errors import DataError
 from sampan.ranking import folder as folders
 from sampan.ranking import versions
 from sampan.ranking.fitting import Epoch, Watch, fingerprints
 from sampan.ranking.folder import Checkpoint, Snapshot
+from sampan.ranking.history import Sample
 from sampan.ranking.job.config import Config
-from sampan.ranking.job.keeping import ANOTHER_RUN, Keeper, Say, to_resume
+from sampan.ranking.job.keeping import ANOTHER_RUN, Keeper, Say, history_of, to_resume
 from sampan.ranking.logs.guessing import guess_schema
-from sampan.ranking.logs.opening import open_like, open_logs
+from sampan.ranking.logs.opening import LogFile, open_like, open_logs
 from sampan.ranking.logs.passes import SCORING_PASS_ROWS, Log
-from sampan.ranking.model import ClickModel
+from sampan.ranking.metrics import Histogram
+from sampan.ranking.model import Ranker
 from sampan.ranking.progress import Course
 from sampan.tables import expand
 
@@ -20,14 +23,26 @@ DIVERGED_LOGLOSS = 1.0  # Always answering 0.5 scores 0.69.
 
 
 class Epochs:
-    def __init__(self, config: Config, say: Say) -> None:
+    """`tables` and `held_out` stand for the config's files. With no `out`, nothing is saved."""
+
+    def __init__(
+        self,
+        config: Config,
+        say: Say,
+        tables: Sequence[LogFile] = (),
+        held_out: Sequence[LogFile] = (),
+    ) -> None:
         run, saved = config.run, to_resume(config, Course, say)
+        self.history = history_of(config, saved)
         if saved:
             files = [open_like(path, saved.log, run.reading) for path in expand(run.files)]
         else:
-            files = open_logs(run.files, run.reading)
-        schema = saved.log if saved else guess_schema(files, config.columns.choices)
-        others = [open_like(x, schema, run.reading) for x in expand(run.valid)] if run.valid else []
+            files = [*tables] or open_logs(run.files, run.reading)
+        self.schema = schema = saved.log if saved else guess_schema(files, config.columns.choices)
+        others = [*held_out, *(open_like(x, schema, run.reading) for x in expand(run.valid or ()))]
+        paths = [] if tables else [file.path for file in others or files]
+        self._sample = Sample.of(paths, run.reading, is_held_out=bool(others))
+        self._saves = run.out is not None
         self._keeper = keeper = Keeper(config, schema, say, saved)
         rows = keeper.model.settings.pass_rows
         self._log = Log(files, schema, pass_rows=rows, needs_weight=True)
@@ -40,13 +55,15 @@ class Epochs:
         if saved:
             self._take_up(saved.model, saved.checkpoints[-1])
 
-    def train(self, watch: Watch) -> tuple[ClickModel, str]:
+    def train(self, watch: Watch) -> tuple[Ranker, str]:
         """The model, and which it is."""
         fitter = self._keeper.fitter
-        for epoch in fitter.fit(self._log, self._valid, watch, self._after_pass):
-            self._say(_line(epoch, self._keeper.schema.labels))
+        for epoch in fitter.fit(self._log, self._valid, watch, self._after_pass, self._note_pass):
+            self._say(_line(epoch, self.schema.labels))
+            self._note_epoch(epoch)
             is_last = fitter.is_over(self._valid is not None)
             self._after_pass(is_due=is_last or self._every is None)
+        self.history.add("end", str(fitter.course), fitter.model.table)
         if fitter.course.best_train_loss > DIVERGED_LOGLOSS:
             self._say(
                 "warning: the model fits worse than a coin toss. Lower the learning rates, and put "
@@ -54,10 +71,23 @@ class Epochs:
             )
         return fitter.model, f"epoch {fitter.course.best_epoch}"
 
+    def _note_pass(self, trained: Histogram) -> None:
+        fitter = self._keeper.fitter
+        self.history.add("pass", str(fitter.course), fitter.model.table, trained.metrics())
+
+    def _note_epoch(self, epoch: Epoch) -> None:
+        name, table = str(self._keeper.fitter.course), self._keeper.model.table
+        # After a resumption within the epoch, only these two are of all its rows.
+        own = replace(epoch.trained.metrics(), rows=epoch.rows, logloss=epoch.train_logloss)
+        valid, curve = next(iter(epoch.valid), None), next(iter(epoch.checked), epoch.trained)
+        more = {"is_best": epoch.is_best, "sample": self._sample}
+        self.history.add("epoch", name, table, own, valid, curve, **more)
+
     def _after_pass(self, is_due: bool = False) -> None:
         self._unsaved += 1
-        if is_due or self._unsaved == self._every:
-            self._save()
+        if self._saves and (is_due or self._unsaved == self._every):
+            with self._keeper.model.device.timer("save"):
+                self._save()
 
     def _save(self) -> None:
         keeper, fitter, self._unsaved = self._keeper, self._keeper.fitter, 0
@@ -108,7 +138,7 @@ class Epochs:
 def _line(epoch: Epoch, labels: Sequence[str]) -> str:
     line = f"epoch {epoch.number}: {epoch.rows:,} rows, train logloss {epoch.train_logloss:.4f}"
     line += f", train auc {epoch.train_auc:.4f}"
-    for label, metrics in zip(labels, epoch.valid or (), strict=False):
+    for label, metrics in zip(labels, epoch.valid, strict=False):
         title = f"valid {label}" if labels[1:] else "valid"
         line += f", {title} logloss {metrics.logloss:.4f}, {title} auc {metrics.auc:.4f}"
     return line

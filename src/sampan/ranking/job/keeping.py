@@ -12,9 +12,10 @@ from sampan.ranking import folder as folders
 from sampan.ranking.description import read_tensors, write_tensors
 from sampan.ranking.fitting import Fitter
 from sampan.ranking.folder import Checkpoint, Manifest, Snapshot
+from sampan.ranking.history import History
 from sampan.ranking.job.config import Config
 from sampan.ranking.logs.schema import Kind, Schema
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.options import flag
 from sampan.ranking.own_network import OwnNetwork
 from sampan.ranking.progress import Course, Place
@@ -30,7 +31,7 @@ class Keeper:
     def __init__(self, config: Config, schema: Schema, say: Say, saved: Manifest | None) -> None:
         """`saved` is resumed from its last checkpoint."""
         self._run, self.schema, self._say = config.run, schema, say
-        self.folder, self._is_resumed = config.run.folder, saved is not None
+        self._is_resumed = saved is not None
         self._columns = saved.columns if saved else _given_columns(config)
         self.checkpoints = saved.checkpoints if saved else []
         settings = _resumed_settings(config, saved, say) if saved else config.settings
@@ -46,6 +47,10 @@ class Keeper:
             tensors = read_tensors(latest.training, self.folder, like=tensors)
         self.fitter.restore(latest.pace, tensors)
         say(f"resumed from {latest.name}")
+
+    @property
+    def folder(self) -> Path:
+        return self._run.folder
 
     @property
     def is_resharded(self) -> bool:
@@ -66,13 +71,13 @@ class Keeper:
         folders.commit(self.folder, self.model, self.schema, kept, checkpoints, self._columns)
         self.checkpoints = checkpoints
 
-    def _new_model(self, settings: Settings) -> ClickModel:
+    def _new_model(self, settings: Settings) -> Ranker:
         network = None
         if settings.network:
             random.seed(settings.seed)  # A user's layer may draw from the shared streams.
             network = OwnNetwork(settings, self.schema)
         table = self._run.table_memory, self._run.table_folder
-        return ClickModel(settings, *self.schema.sizes, *table, network)
+        return Ranker(settings, *self.schema.sizes, *table, network)
 
     def _start(self, first: Records) -> None:
         from sampan.ranking.adoption import adopt
@@ -88,9 +93,9 @@ class Keeper:
 
 def to_resume(config: Config, kind: type[Course | Place], say: Say) -> Manifest | None:
     """The folder's manifest, up to the checkpoint to go on from; or None to start afresh."""
-    folder, wanted = config.run.folder, config.schedule.resume_from
-    if not (config.run.resume or wanted):
+    if not ((wanted := config.schedule.resume_from) or config.run.resume):
         return None
+    folder = config.run.folder
     if not wanted and not (folder / folders.MANIFEST).exists():
         say(f"{folder} has no checkpoint, so training starts afresh")
         return None
@@ -111,6 +116,11 @@ def to_resume(config: Config, kind: type[Course | Place], say: Say) -> Manifest 
         if saved.columns.get(name) != value:
             raise _changed(folder, name, saved.columns.get(name, "not given"), value)
     return saved
+
+
+def history_of(config: Config, saved: Manifest | None) -> History:
+    resumed = saved.checkpoints[-1].name if saved else None
+    return History(config.run.out, resumed, config.run.tensorboard)
 
 
 def _given_columns(config: Config) -> dict[str, object]:

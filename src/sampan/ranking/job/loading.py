@@ -1,7 +1,7 @@
 """A job's passes as records. The first worker looks at the folders, and all load their share."""
 
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -27,6 +27,7 @@ class Loaded(NamedTuple):
     missing: list[str]
     schema: Schema | None = None
     log: Iterable[Records] | None = None  # None if it has no rows; a list if all are in memory.
+    files: Sequence[str] = ()
 
 
 class Begun(NamedTuple):
@@ -92,4 +93,5 @@ class Loader:
         if not begun or not total(len(begun.first)):
             return Loaded(arrival.missing)
         self._schema, has_more = begun.schema, total(len(begun.first) == self._rows)
-        return Loaded(arrival.missing, begun.schema, begun.log if has_more else [begun.first])
+        log = begun.log if has_more else [begun.first]
+        return Loaded(arrival.missing, begun.schema, log, arrival.files)

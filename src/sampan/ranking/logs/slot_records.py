@@ -60,7 +60,7 @@ class SlotReader:
         self._sizes = len(schema.keyed), len(inputs), len(self._columns) + 1
 
     def chunks(self, part: Part) -> Iterator[Chunk]:
-        for chunk in self._file.read(self._groups, self._chunk, self._bad_lines, part):
+        for chunk in self._file.read(self._groups, self.chunk, self._bad_lines, part):
             if chunk is not None:
                 yield chunk
             elif not self._needs.labelled:
@@ -70,7 +70,7 @@ class SlotReader:
         kept = dict.fromkeys(self._needs.keep, pa.array([""] * rows, pa.string()))
         return blank(self._schema, self._needs, rows, kept)
 
-    def _chunk(self, values: Values) -> Chunk:
+    def chunk(self, values: Values) -> Chunk:
         schema, owners = self._schema, self._owners(values)
         _rekey(values, owners, schema.keyed)
         # Feasign 0 stands for an absent feature, but libsvm's indices may start there.

@@ -56,7 +56,7 @@ class TableReader:
             table.find(name)
         lists = {column.name for column in schema.columns if column.several}
         numbers = {*schema.names(Kind.DENSE), *weights}
-        self._wanted = Wanted(names, lists, numbers, needs.keep, needs.typed)
+        self.wanted = Wanted(names, lists, numbers, needs.keep, needs.typed)
         self._numeric_ids = [column.name for column in schema.columns if column.numeric]
         self._rounded: set[str] = set()
 
@@ -68,9 +68,9 @@ class TableReader:
     def chunks(self, part: Part) -> Iterator[Chunk]:
         labels, marks = list(map(Labels, self._labels)), DecimalMarks(self._table)
         if part.start:  # The file's first rows settle how it spells its labels and decimals.
-            for batch in islice(self._table.batches(self._wanted), 1):
+            for batch in islice(self._table.batches(self.wanted), 1):
                 self._chunk(batch, labels, marks)
-        for batch in self._table.batches(self._wanted, part):
+        for batch in self._table.batches(self.wanted, part):
             if labels and (is_gap := blank_rows(batch.cells) & ~batch.is_bad).any():
                 batch = batch.filter(~is_gap)
             chunk = self._chunk(batch, labels, marks)
@@ -80,10 +80,16 @@ class TableReader:
             else:
                 yield _filter(chunk, ~batch.is_bad, self._schema) if batch.faults else chunk
 
+    def unlabelled(self, batch: Batch) -> Chunk:
+        """Of a batch that stands alone, and may have no bad row."""
+        chunk = self._chunk(batch, [], DecimalMarks(self._table))
+        batch.report(BadLines())
+        return chunk
+
     def _chunk(self, batch: Batch, columns: list[Labels], marks: DecimalMarks) -> Chunk:
         schema, count = self._schema, batch.cells.num_rows
         values = {x.name: _values(batch, x) for x in schema.of(Kind.IDS, Kind.COUNTS, Kind.DENSE)}
-        values |= {x: (batch.cells[x], None) for x in self._wanted.names if x not in values}
+        values |= {x: (batch.cells[x], None) for x in self.wanted.names if x not in values}
         values |= marks.as_points(batch, values, schema)
         for name in self._numeric_ids:
             values[name] = self._whole_ids(batch, name, *values[name])

@@ -17,7 +17,7 @@ from sampan.formats.program_desc import serialise_program
 from sampan.formats.tensor_stream import write_tensor
 from sampan.ranking.export import served_model
 from sampan.ranking.logs.schema import Schema
-from sampan.ranking.model import ClickModel
+from sampan.ranking.model import Ranker
 from sampan.ranking.records import Column, Records
 from sampan.ranking.shipping.listing import Files, Listing, dense_columns, input_names, key_columns
 from sampan.ranking.shipping.rows import fields_of, write_rows
@@ -47,7 +47,7 @@ def require_replaceable(folder: Path) -> None:
 
 
 def write_export(
-    folder: Path, model: ClickModel, schema: Schema, on_rows: Callable[[int], None]
+    folder: Path, model: Ranker, schema: Schema, on_rows: Callable[[int], None]
 ) -> None:
     """No file is replaced until all are written whole."""
     require_replaceable(folder)
@@ -85,7 +85,7 @@ def write_export(
         ) from None
 
 
-def _network(folder: Path, model: ClickModel, schema: Schema) -> Model:
+def _network(folder: Path, model: Ranker, schema: Schema) -> Model:
     _, dense, labels = schema.sizes
     widths = {"dense": dense, "label": labels}
     form = Records(

@@ -1,4 +1,4 @@
-"""What an export says of its files, and of how a log's row becomes a feed. See docs/export.md."""
+"""What an export says of its files, and of how a log's row becomes a feed. See docs/serving.md."""
 
 from typing import Literal
 

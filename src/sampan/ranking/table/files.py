@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,12 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from sampan.core.errors import ModelError
 from sampan.ranking.manifests import FILE_NAME, REMEDY, damaged, listed_file, name_staged, staged
-from sampan.ranking.table.blocks import Block, block_rows, merged, recut
+from sampan.ranking.table.blocks import Block, block_rows, merged, recut, whole
 from sampan.ranking.table.shards import own_rows, own_shards
 
 BATCH_BYTES = 1 << 22
 MAGIC_BYTES = 8  # After them, an IPC file is a stream of messages.
+DISORDER = "the keys are out of order"
 
 
 class Stretch(BaseModel):
@@ -66,18 +68,23 @@ def write_rows(
 def read_rows(folder: Path, entry: RowFile, width: int) -> Iterator[Block]:
     """A block is checked before it is parsed."""
     path, count, last = listed_file(folder, entry.name), 0, -1
-    try:
+    with _as_listed(path):
         for keys, rows in _parsed(_verified(path, entry), width):
-            if int(keys[0]) <= last or (keys[1:] <= keys[:-1]).any():
-                raise ValueError("the keys are out of order")
+            if int(keys[0]) <= last:
+                raise ValueError(DISORDER)
             count, last = count + len(keys), int(keys[-1])
             yield Block(keys, rows)
         if count != entry.rows:
             raise ValueError(f"it has {count:,} rows, not {entry.rows:,}")
-    except ModelError:
-        raise
-    except (ValueError, OSError, pa.ArrowException) as error:
-        raise ModelError(f"{path}: it cannot be read as listed ({error}). {REMEDY}") from None
+
+
+def read_block(path: Path, entry: RowFile, number: int, data: bytes, width: int) -> Block:
+    """The rows of one stretch, from its bytes. Unless they are compressed, they are not copied."""
+    with _as_listed(path):
+        blocks = list(_parsed([_checked(path, entry, number, data)], width))
+        if len(blocks) != (number < len(entry.blocks) - 1):
+            raise ValueError("a stretch is not one batch")
+    return blocks[0] if blocks else whole([], width)
 
 
 def read_own(folder: Path, shards: Sequence[RowFile], width: int) -> Iterator[Block]:
@@ -99,17 +106,31 @@ def _schema(width: int) -> pa.Schema:
     return pa.schema([pa.field("key", pa.uint64(), nullable=False), *rows])
 
 
-def _verified(path: Path, entry: RowFile) -> Iterator[bytes]:
+def _verified(path: Path, entry: RowFile) -> Iterator[memoryview]:
     if path.stat().st_size != sum(stretch.bytes for stretch in entry.blocks):
         raise damaged(path)
     with path.open("rb") as file:
         for number, stretch in enumerate(entry.blocks):
-            if hashlib.sha256(data := file.read(stretch.bytes)).hexdigest() != stretch.sha256:
-                raise damaged(path)
-            yield data if number else data[MAGIC_BYTES:]
+            yield _checked(path, entry, number, file.read(stretch.bytes))
 
 
-def _parsed(stretches: Iterable[bytes], width: int) -> Iterator[Block]:
+def _checked(path: Path, entry: RowFile, number: int, data: bytes) -> memoryview:
+    if hashlib.sha256(data).hexdigest() != entry.blocks[number].sha256:
+        raise damaged(path)
+    return memoryview(data)[0 if number else MAGIC_BYTES :]
+
+
+@contextmanager
+def _as_listed(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise ModelError(f"{path}: it cannot be read as listed ({error}). {REMEDY}") from None
+
+
+def _parsed(stretches: Iterable[memoryview], width: int) -> Iterator[Block]:
     schema = _schema(width)
     for data in stretches:
         for message in pa.ipc.MessageReader.open_stream(data):
@@ -119,4 +140,6 @@ def _parsed(stretches: Iterable[bytes], width: int) -> Iterator[Block]:
             elif len(batch := pa.ipc.read_record_batch(message, schema)):
                 batch.validate(full=True)
                 values = batch["row"].flatten().to_numpy() if width else np.empty(0, np.float32)
-                yield Block(batch["key"].to_numpy(), values.reshape(len(batch), width))
+                if ((keys := batch["key"].to_numpy())[1:] <= keys[:-1]).any():
+                    raise ValueError(DISORDER)
+                yield Block(keys, values.reshape(len(batch), width))

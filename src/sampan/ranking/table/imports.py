@@ -14,8 +14,9 @@ from sampan.ranking.index import Keys, Mask
 from sampan.ranking.table.blocks import Block, Rows, block_rows
 from sampan.ranking.table.shards import own_rows
 from sampan.ranking.table.tiers import SparseTable
-from sampan.tables.parquet import LISTS, open_parquet
+from sampan.tables.parquet import open_parquet
 from sampan.tables.table import fold
+from sampan.tables.typed import LISTS
 
 # A vector's new elements are too small to move a score. Zeros would get no gradient from a product.
 WIDENING_RANGE = 1e-4

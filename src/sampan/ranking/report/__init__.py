@@ -1,0 +1,1 @@
+"""`sampan report`: what a run recorded, and what its model shows, as one HTML page."""

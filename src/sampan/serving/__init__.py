@@ -1,0 +1,1 @@
+"""`sampan serve`: both jobs over HTTP. It needs the extra `serve`."""
