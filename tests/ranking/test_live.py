@@ -166,7 +166,7 @@ def test_a_gap_in_the_list_does_not_send_a_server_back(trainer):
     before = served(follower := Follower(trainer.folder))
     trainer.publish()
     trainer.list_only(*trainer.made[:2], trainer.made[3])
-    assert served(follower) == before and "out of order" in follower.refused
+    assert served(follower) == before and "out of order" in follower.refused[0]
 
 
 def test_damage_that_is_found_after_the_start_sends_it_back(trainer):

@@ -37,7 +37,7 @@ def test_each_version_can_be_pinned_and_scores_as_predict_does(server, job, tmp_
     assert ok(server, "/version") == {
         **listed[-1],
         "pinned": False,
-        "refused": None,
+        "refused": [],
         "versions": listed,
     }
     answers = set()
@@ -113,11 +113,11 @@ def test_a_damaged_delta_is_logged_and_taken_up_once_it_is_mended(job, tmp_path)
     with serving(serving_folder) as server:
         assert scored(server) == (good["version"], predicted(job, tmp_path, good["version"]))
         assert f"still serving {good['name']}: {file}" in "".join(server.said)
-        assert metric(server, "sampan_versions_refused_total") == 1
+        assert metric(server, "sampan_versions_refused_total") == 2
         file.write_bytes(whole)
         (tmp_path / "aside").rename(serving_folder / last["network"]["name"])
         eventually(lambda: scored(server)[0] == last["version"])
-        assert ok(server, "/version")["refused"] is None
+        assert ok(server, "/version")["refused"] == []
 
 
 def test_it_serves_pinned_with_no_home_and_writes_only_to_its_cache(job, tmp_path):

@@ -51,7 +51,7 @@ class Scores(Named):
 
 class State(Named):
     pinned: bool
-    refused: str | None = Field(description="Why a newer version is not served.")
+    refused: list[str] = Field(description="Why newer versions are not served.")
     versions: list[Named] = Field(description="Those that can be pinned, the oldest first.")
 
 

@@ -39,7 +39,7 @@ class Follower:
         self._folder, self._lock = folder, threading.Lock()
         self.pinned: str | None = None
         self.refusals = 0
-        self.refused: str | None = None  # Why a version that is wanted is not served.
+        self.refused: list[str] = []  # Why versions that are wanted are not served.
         self._stamp, self._retry_at = self._stamped(), 0.0
         self._usable: Edition | None = None  # The current one, unless it has been found damaged.
         self._opened: Edition | None = None  # The base that it stands on.
@@ -106,26 +106,23 @@ class Follower:
         return False
 
     def _switch(self, wanted: str) -> None:
-        fault: Exception | None = None
+        faults: list[Exception] = []
         if (self._serving / exports.MANIFEST).exists():
-            edition, fault = self._published(self._serving, wanted)
+            edition, faults = self._published(self._serving, wanted)
         else:
             edition = self._unpublished(wanted)
         if self._is_started and not (self._usable and edition.version == self._usable.version):
             _log.info("serving %s, version %s", edition.name, edition.version)
         self.current = self._usable = edition
         self.pinned = None if wanted == LATEST else edition.version
-        if fault:
-            self._refuse(fault)
-        else:
-            self.refused = None
+        self._refuse(*faults)
 
-    def _published(self, folder: Path, wanted: str) -> tuple[Edition, Exception | None]:
-        """The wanted version; or for `LATEST` the last that is sound, and the fault after it."""
+    def _published(self, folder: Path, wanted: str) -> tuple[Edition, list[Exception]]:
+        """The wanted version; or for `LATEST` the last that is sound, and the faults after it."""
         served, usable = self._read(folder), self._usable
         listed = list(served.exports)
         del listed[listed.index(versions.find(listed, wanted, folder)) + 1 :]
-        scorer, faults = self._scorer(served, folder), []
+        scorer, faults = self._scorer(served, folder), list[Exception]()
         for start in (n for n, x in reversed(list(enumerate(listed))) if x.kind == "base"):
             chain, listed, edition = listed[start:], listed[:start], None
             try:
@@ -138,7 +135,7 @@ class Follower:
                 faults.append(error)
             if edition:
                 is_behind = faults and usable and edition.version in usable.chain
-                return usable if usable and is_behind else edition, next(iter(faults), None)
+                return usable if usable and is_behind else edition, faults
         raise faults[0] if faults else ModelError(f"{folder}: it lists no base. {REMEDY}")
 
     def _start_of(self, folder: Path, chain: Sequence[Version], scorer: Scorer) -> Edition:
@@ -188,11 +185,13 @@ class Follower:
             edition.scorer.is_compiled = True
         return edition
 
-    def _refuse(self, error: Exception) -> None:
-        if self.refused != str(error):
-            self.refused, self.refusals = str(error), self.refusals + 1
+    def _refuse(self, *errors: Exception) -> None:
+        """Each is logged once, however often it is met again."""
+        earlier, self.refused = self.refused, list(dict.fromkeys(map(str, errors)))
+        for cause in (x for x in self.refused if x not in earlier):
+            self.refusals += 1
             kept = f"still serving {self.current.name}" if self._usable else "looking for another"
-            _log.error("refused a version, and %s: %s", kept, error)
+            _log.error("refused a version, and %s: %s", kept, cause)
 
     @staticmethod
     def _read(folder: Path) -> Served:
