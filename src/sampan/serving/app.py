@@ -13,14 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from sampan.core.errors import DataError, IndexRangeError, NonFiniteError, SampanError, ShapeError
+from sampan.core.errors import DataError
 from sampan.serving import wire
 from sampan.serving.guard import HEALTH, Guard
 from sampan.serving.limits import HEADER_BYTES, Limits, Refusal
 from sampan.serving.meters import Meters
 
-# What a caller's own input can cause. Any other error of ours is the model's files'.
-OF_THE_INPUT = DataError, IndexRangeError, NonFiniteError, ShapeError
 KEEP_ALIVE_SECONDS = 75  # Longer than most proxies', so that it is they who close.
 
 
@@ -33,9 +31,7 @@ def new_app(title: str, meters: Meters, health: Callable[[], dict[str, object]])
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys(
-            [HTTPException, Refusal, SampanError, MemoryError], _error
-        ),
+        exception_handlers={HTTPException: _no_route, Refusal: _refused},
     )
 
     @wire.route(app, "GET", HEALTH, dict[str, Any])
@@ -56,7 +52,7 @@ def guarded(app: FastAPI, key: str | None, limits: Limits, meters: Meters) -> AS
     if key:
         described["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         described["security"], described["paths"][HEALTH]["get"]["security"] = [{"key": []}], []
-    return Guard(app, key, limits, meters, {*described["paths"], "/openapi.json"})
+    return Guard(app, key, limits, meters)
 
 
 def bound(host: str, port: int) -> socket.socket:
@@ -116,13 +112,10 @@ class _ShortHeaders(HttpToolsProtocol):
         super().on_message_complete()
 
 
-async def _error(request: Request, error: Exception) -> Response:
-    path = request.scope["path"]
-    if isinstance(error, HTTPException):
-        message = f"{error.detail}. /openapi.json lists this model's routes."
-        return wire.error(path, error.status_code, message, dict(error.headers or {}))
-    if isinstance(error, Refusal):
-        return wire.error(path, error.status, str(error))
-    if isinstance(error, MemoryError):
-        return wire.error(path, 429, "The server is out of memory. Send less, or try again later.")
-    return wire.error(path, 422 if isinstance(error, OF_THE_INPUT) else 503, str(error))
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    message = f"{error.detail}. /openapi.json lists this model's routes."
+    return wire.error(request.scope["path"], error.status_code, message, dict(error.headers or {}))
+
+
+async def _refused(request: Request, error: Refusal) -> Response:
+    return wire.error(request.scope["path"], error.status, str(error))

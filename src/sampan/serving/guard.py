@@ -3,24 +3,35 @@
 import asyncio
 import hmac
 import time
-from collections.abc import Container
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from fastapi import FastAPI, Request, Response
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
 
+from sampan.core.errors import DataError, IndexRangeError, NonFiniteError, SampanError, ShapeError
 from sampan.serving import wire
 from sampan.serving.limits import BODY_SECONDS, Limits, Refusal, overloaded
 from sampan.serving.meters import Meters
 
 HEALTH = "/health"
+# What a caller's own input can cause. Any other error of ours is the model's files'.
+OF_THE_INPUT = DataError, IndexRangeError, NonFiniteError, ShapeError
 
 
 class Guard:
-    """It leaves the whole body in the scope. A request with none takes no place in the queue."""
+    """It leaves the whole body in the scope. A request with none takes no place in the queue.
 
-    def __init__(
-        self, app: ASGIApp, key: str | None, limits: Limits, meters: Meters, routes: Container[str]
-    ) -> None:
-        self._app, self._limits, self._meters, self._routes = app, limits, meters, routes
+    One with a body goes straight to its endpoint. FastAPI's layers have nothing left to do for it,
+    and would take a third of the event loop's time.
+    """
+
+    def __init__(self, app: FastAPI, key: str | None, limits: Limits, meters: Meters) -> None:
+        self._app, self._limits, self._meters = app, limits, meters
+        routes = [x for x in app.routes if isinstance(x, Route)]
+        self._routes = {x.path for x in routes}
+        self._endpoints = {
+            (method, x.path): x.endpoint for x in routes for method in x.methods or ()
+        }
         self._key = None if key is None else key.encode(errors="surrogateescape")
         self._queued = self._held = 0
         meters.queued.set_function(lambda: self._queued)
@@ -35,8 +46,8 @@ class Guard:
 
         try:
             await self._admit(scope, receive, noting)
-        except Refusal as refusal:
-            await wire.error(path, refusal.status, str(refusal))(scope, receive, noting)
+        except (Refusal, SampanError, MemoryError) as error:
+            await _refusing(path, error)(scope, receive, noting)
         finally:
             route = path if path in self._routes else "other"  # Or callers could make up labels.
             self._meters.requests.labels(route, status).inc()
@@ -50,7 +61,8 @@ class Guard:
                 raise Refusal(
                     401, "The API key is missing or wrong. Send Authorization: Bearer KEY"
                 )
-        if scope["method"] not in ("POST", "PUT"):
+        endpoint = self._endpoints.get((scope["method"], scope["path"]))
+        if not endpoint or scope["method"] in ("GET", "HEAD"):
             return await self._app(scope, receive, send)
         self._require_size(int(headers.get(b"content-length", 0)))
         if self._queued >= self._limits.queue:
@@ -59,7 +71,8 @@ class Guard:
         self._queued += 1
         try:
             await self._read(receive, body)
-            await self._app({**scope, "body": bytes(body)}, receive, send)
+            response = await endpoint(Request({**scope, "body": bytes(body)}))
+            await response(scope, receive, send)
         finally:
             self._queued, self._held = self._queued - 1, self._held - len(body)
 
@@ -84,3 +97,11 @@ class Guard:
                 f"The body has more than the limit of {limit:,} bytes. Send less at a time, or "
                 "raise --max-body.",
             )
+
+
+def _refusing(path: str, error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return wire.error(path, error.status, str(error))
+    if isinstance(error, MemoryError):
+        return wire.error(path, 429, "The server is out of memory. Send less, or try again later.")
+    return wire.error(path, 422 if isinstance(error, OF_THE_INPUT) else 503, str(error))

@@ -85,7 +85,7 @@ class Service:
         return [(row, logits.copy()) for row, logits in self._encoder._scored(rows)]
 
     def finished(self, vectors: Sequence[Floats], width: int | None, normalize: bool) -> Floats:
-        array = np.stack(vectors)[:, :width]
+        array = np.array(vectors)[:, :width]
         if normalize:
             array = array / np.linalg.norm(array, axis=1, keepdims=True).clip(LEAST_NORM)
         if not np.isfinite(array).all():
