@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from sampan.cli.log_options import size
 from sampan.core.errors import DataError, SampanError
 from sampan.ranking.folder import load_model
+from sampan.ranking.job.values import size
 from sampan.ranking.logs.passes import Log
 from tests.ranking.test_commands import contents, run, scores
 from tests.ranking.test_keys import documented_key

@@ -14,7 +14,7 @@ from sampan.core.size import Size, depends_on_data, evaluate
 from sampan.core.spec import Spec
 from sampan.core.tensor import Tensor, arrays_of
 from sampan.graph.capture import Capture
-from sampan.graph.ir import Graph, ancestors
+from sampan.graph.ir import Graph, Node, ancestors
 from sampan.jit.backward import Backward, dense
 from sampan.jit.trees import Tree, flatten, unflatten
 from sampan.runtime.plan import Plan
@@ -38,6 +38,24 @@ class StandIn(Tensor):
         raise CannotCapture(f"{caller_location()} sets an argument's gradient")
 
 
+def _stand_in(capture: Capture, x: Tensor, varies: Sequence[bool]) -> Tensor:
+    dims = zip(x.shape, varies, strict=True)
+    shape = tuple(capture.scope.symbol(int(dim)) if free else dim for dim, free in dims)
+    return StandIn(capture.argument(Spec(shape, x.dtype)), x.stop_gradient)
+
+
+def _frozen(capture: Capture, backward: Backward | None) -> frozenset[Node]:
+    """The weights that nothing trains or sets, and that a plan may therefore pack."""
+    if mode.records_gradients and mode.precision is not Precision.FLOAT32:
+        return frozenset()  # A model that is being trained must not be rounded for good.
+    leaves = [*capture.gradients, *(backward.leaves if backward else ())]
+    sources = {x.source for x in leaves if isinstance(x, Tensor)}
+    trained = {node for array, node in capture.state.items() if array in sources}
+    if backward:  # Its plans read weights unpacked, so packing them would be undone in every step.
+        trained.update(ancestors([*backward.grads, *backward.measures]))
+    return frozenset(capture.weights.keys() - trained - set(capture.updates))
+
+
 class Trace:
     """The graph's inputs are the arguments, then gradients that state came with, then state."""
 
@@ -48,11 +66,7 @@ class Trace:
         varying: Sequence[Sequence[bool]],
     ) -> None:
         capture = Capture()
-        stand_ins: list[Tensor] = []
-        for x, varies in zip(arguments, varying, strict=True):
-            dims = zip(x.shape, varies, strict=True)
-            shape = tuple(capture.scope.symbol(int(dim)) if free else dim for dim, free in dims)
-            stand_ins.append(StandIn(capture.argument(Spec(shape, x.dtype)), x.stop_gradient))
+        stand_ins = [_stand_in(capture, *each) for each in zip(arguments, varying, strict=True)]
         with changed("capture", capture):
             returned: list[Tensor | Size] = []
             self.structure = flatten(
@@ -97,16 +111,9 @@ class Trace:
             raise CannotCapture("it sets a tensor in place that shares memory with another")
 
         self.backward = backward
-        leaves = [*capture.gradients, *(backward.leaves if backward else ())]
-        sources = {x.source for x in leaves if isinstance(x, Tensor)}
-        trained = {node for array, node in capture.state.items() if array in sources}
         if backward:
             backward.inputs = inputs
-            # Its plans read weights unpacked, so packing them would be undone in every step.
-            trained.update(ancestors([*backward.grads, *backward.measures]))
-        frozen = frozenset(capture.weights.keys() - trained - shared - set(capture.updates))
-        if mode.records_gradients and mode.precision is not Precision.FLOAT32:
-            frozen = frozenset()  # A model that is being trained must not be rounded for good.
+        frozen = _frozen(capture, backward) - shared
         outputs += capture.checks
         choices = capture.zeroes_padding, mode.precision
         self.graph = Graph(inputs, outputs, capture.updates, frozen, *choices)

@@ -13,7 +13,8 @@ from sampan.formats.program import Model
 from sampan.formats.reading import PathName
 from sampan.formats.writing import write_folder
 from sampan.graph.ir import Graph
-from sampan.jit.saving import as_model, evaluating, for_all_sizes
+from sampan.jit.any_size import for_all_sizes
+from sampan.jit.saving import as_model, evaluating
 from sampan.ops.ragged import Ragged
 from sampan.ops.row_layout import RowLayout
 from sampan.ranking.records import Records

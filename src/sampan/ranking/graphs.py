@@ -14,7 +14,8 @@ from sampan.core.tensor import Parameter, Tensor
 from sampan.formats.stored_graph import StoredGraph
 from sampan.graph.capture import Capture
 from sampan.graph.ir import Graph
-from sampan.jit.saving import evaluating, for_all_sizes
+from sampan.jit.any_size import for_all_sizes
+from sampan.jit.saving import evaluating
 from sampan.ops.row_layout import RowLayout
 from sampan.ranking.graph_files import Constant, GraphFile, Input, Weight, row_of, unreadable
 from sampan.ranking.inputs import Inputs

@@ -9,8 +9,8 @@ import numpy as np
 
 from sampan.core.dtype import HostArray
 from sampan.core.size import bucket
+from sampan.kernels.buffers import LINE_BYTES
 
-CACHE_LINE = 64
 # Below this, the C library reuses memory by itself.
 SMALLEST_KEPT = 1 << 17
 MOST_KEPT = 1 << 28
@@ -61,7 +61,7 @@ def allocate_lasting(size: int) -> HostArray:
         slab = np.empty(max(size, SLAB) + HUGE_PAGE, np.uint8)
         _slab.memory, _slab.used = weakref.ref(slab), -addresses([slab])[0] % HUGE_PAGE
     start = _slab.used
-    _slab.used += size + -size % CACHE_LINE
+    _slab.used += size + -size % LINE_BYTES
     return slab[start : start + size]
 
 
@@ -70,8 +70,8 @@ def empty_pool() -> None:
 
 
 def _fresh(size: int) -> HostArray:
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -addresses([memory])[0] % CACHE_LINE
+    memory = np.empty(size + LINE_BYTES, np.uint8)
+    start = -addresses([memory])[0] % LINE_BYTES
     return memory[start : start + size]
 
 

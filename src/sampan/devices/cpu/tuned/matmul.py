@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 from sampan.core.dtype import DType, bfloat16, float32, int32
 from sampan.devices.cpu import dots
 from sampan.devices.cpu.emitter import cpu_emitter
-from sampan.devices.cpu.memory import CACHE_LINE
 from sampan.devices.cpu.tuned import tuned
 from sampan.devices.cpu.tuned.division import BLOCK_COLUMNS, BLOCK_DEPTH, BLOCK_ROWS, tasks
 from sampan.devices.cpu.tuned.operands import LINE_WORDS, Block, is_staged, left_operand
 from sampan.devices.cpu.tuned.tile import MultiplyAdd, Prefetch, Tile, row_tiles, share
-from sampan.kernels.buffers import Buffer, Sink
+from sampan.kernels.buffers import LINE_BYTES, Buffer, Sink
 from sampan.kernels.loops import (
     Position,
     each,
@@ -137,7 +136,7 @@ class Product:
         isa, task = cpu_emitter().isa, block.task
         pace = ceil_divide(isa.panel_width, greatest(task.turns, 1))
         ahead = self.panels.moved(*task.batch, *coming, (task.turn + tile) * block.depth * pace)
-        lines = max(isa.panel_width * self.panels.dtype.bytes // CACHE_LINE, 1)
+        lines = max(isa.panel_width * self.panels.dtype.bytes // LINE_BYTES, 1)
 
         def prefetch(k: Value, steps: int) -> None:
             # A prefetch takes a load's slot. These skip no line if two tiles share the panel.
