@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import accuracy_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sampan.core.errors import DataError
 from sampan.ranking import ClickModel
@@ -136,6 +136,9 @@ def test_odd_tables_are_read_as_their_text_would_be(fitted):
         (lambda x: ClickModel().fit(X, Y[1:]), "X has 1,500 rows, but 'click' has shape"),
         (lambda x: ClickModel().fit(X, X["ad"]), "y has 31 distinct values"),
         (lambda x: ClickModel().fit(X), "not clear which of .* is the label"),
+        (lambda x: ClickModel().fit(OneHotEncoder().fit_transform(X), Y), "no one-hot encoding"),
+        (lambda x: x.predict_proba(pl.Series([1])), "X is a Series, but it must be a table"),
+        (lambda x: x.predict_proba({"user": "u1"}), r"X\['user'\] is the one value 'u1'"),
         (lambda x: ClickModel().fit("log.csv"), "X is a str, but it must be a table"),
         (lambda x: ClickModel().fit(X, Y, valid=(X, Y + 1)), "valid: its y has 2"),
         (lambda x: x.predict_proba(X.drop(columns="ad")), "X: there is no column 'ad'"),
@@ -148,3 +151,35 @@ def test_odd_tables_are_read_as_their_text_would_be(fitted):
 def test_what_is_wrong_is_named(fitted, call, message):
     with pytest.raises(DataError, match=message):
         call(fitted)
+
+
+def test_a_saved_model_keeps_its_columns_and_classes_whatever_its_history_holds(tmp_path):
+    names = Y.map({0: "no", 1: "yes"})
+    model = ClickModel(model="lr", ignore=["leak"]).fit(frame := X.assign(leak=Y), names)
+    model.save(tmp_path)
+    (tmp_path / "metrics.jsonl").write_text('oops {"format":"sampan-metrics"}\n')
+    loaded = ClickModel.load(tmp_path)
+    assert repr(loaded) == repr(model) == "ClickModel(ignore=['leak'], model='lr')"
+    assert loaded.score(frame, names) == clone(loaded).fit(frame, names).score(frame, names) < 0.9
+
+
+@pytest.mark.parametrize(
+    ("y", "is_feature"),
+    [
+        (Y.to_numpy(), True),
+        (X["price"].rename("label") > 0.5, True),
+        (X["ad"].isna().rename("click"), False),
+    ],
+)
+def test_a_column_with_a_labels_name_stays_unless_it_is_the_label(y, is_feature):
+    frame = X.assign(label=X["price"], sample_weight=X["price"], click=y)
+    model = ClickModel(model="lr", epochs=1).fit(frame, y, sample_weight=X["price"])
+    assert model.feature_names_in_.tolist() == list(frame)[: None if is_feature else -1]
+
+
+def test_bins_and_long_integers_are_ids():
+    bins = pd.cut(X["price"], 4)
+    wide = pl.Series([2**100 + int(x) for x in bins.cat.codes], dtype=pl.Int128)
+    for table in (pd.DataFrame({"id": bins}), pl.DataFrame({"id": wide})):
+        model = ClickModel(model="lr").fit(table, y := X["price"] > 0.5, valid=[table, y])
+        assert model.history_[-1]["keys"] == 4 and model.score(table, y) > 0.99

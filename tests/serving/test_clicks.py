@@ -111,7 +111,10 @@ def test_a_damaged_delta_is_logged_and_taken_up_once_it_is_mended(job, tmp_path)
     whole = file.read_bytes()
     file.write_bytes(whole[:600] + bytes([whole[600] ^ 1]) + whole[601:])
     with serving(serving_folder) as server:
-        assert scored(server) == (good["version"], predicted(job, tmp_path, good["version"]))
+        assert scored(server) == (
+            good["version"],
+            predicted(serving_folder, tmp_path, good["version"]),
+        )
         assert f"still serving {good['name']}: {file}" in "".join(server.said)
         assert metric(server, "sampan_versions_refused_total") == 2
         file.write_bytes(whole)
@@ -158,3 +161,28 @@ def test_a_model_of_files_has_one_version_and_reads_cells_as_they_are_written(tm
         assert scored(server, respelt)[1] == scores
         bad = {"rows": [rows[0] | {"price": "cheap"}]}
         assert "rows[0]: column 'price' holds 'cheap'" in refused(server, "/score", bad)
+
+
+CENTRED = """
+import sampan as paddle
+
+class Centred(paddle.nn.Layer):
+    def __init__(self, slots):
+        super().__init__()
+        self.linear = paddle.nn.Linear(len(slots), 1)
+
+    def forward(self, inputs):
+        x = paddle.ranking.pull_sums(inputs, inputs["label"]).embed_w.flatten(1)
+        return {"probability": self.linear(x - x.mean(0, keepdim=True)).sigmoid()}
+"""
+
+
+def test_a_network_that_reads_across_rows_never_sees_another_callers(tmp_path):
+    (tmp_path / "own.py").write_text(CENTRED)
+    log = feed.write(tmp_path / "log.csv", feed.rows(0))
+    feed.run("train", log, "--network", f"{tmp_path}/own.py:Centred", "--out", tmp_path / "m")
+    requests = [ROWS[n : n + 2] for n in range(50)] * 4
+    with serving(tmp_path / "m") as server, ThreadPoolExecutor(16) as callers:
+        alone = [scored(server, rows) for rows in requests]
+        assert list(callers.map(lambda rows: scored(server, rows), requests)) == alone
+    assert alone[0][1][1] != alone[1][1][0]

@@ -100,6 +100,21 @@ def test_depth_is_that_of_the_value_whatever_its_texts_hold(value):
     assert wire._depth(json.dumps(value).encode()) == depth(value)
 
 
+def test_the_work_of_a_caller_who_hangs_up_is_dropped(tmp_path):
+    wide = {"hidden_size": 384, "intermediate_size": 1536, "max_position_embeddings": 512}
+    body = json.dumps({"inputs": ["a " * 400] * 2000}).encode()
+    with serving(save_model(tmp_path, spread=0.02, **wide)) as server:
+        with socket.create_connection((HOST, server.port)) as connection:
+            head = b"POST /embed HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % len(body)
+            connection.sendall(head + body)
+            eventually(lambda: metric(server, "sampan_batch_tokens_count"))
+        eventually(lambda: metric(server, 'sampan_requests_total{route="/embed",status="499"}'))
+        ok(server, "/embed", {"inputs": "a"})
+        tokens = metric(server, "sampan_batch_tokens_sum")
+        ok(server, "/embed", {"inputs": "a"})
+        assert metric(server, "sampan_batch_tokens_sum") == tokens + 3 < 400 * 2000
+
+
 def test_sigterm_finishes_what_is_in_flight(tiny):
     with serving(tiny) as server, ExitStack() as stack, ThreadPoolExecutor(4) as callers:
         slow = unfinished(server, stack)

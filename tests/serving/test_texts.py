@@ -150,6 +150,8 @@ def test_an_answerer_gives_what_predict_does(tmp_path):
     with serving(tmp_path, "--max-length", 30, "--answer-tokens", 2) as server:
         assert ok(server, "/predict", {"inputs": pairs}) == want
         assert "takes pairs of texts" in refused(server, "/predict", {"inputs": "a"})
+        long = {"inputs": ["a", "b " * 100_000]}
+        assert "413 The texts have 200,001 characters" in refused(server, "/predict", long)
 
 
 def test_it_takes_embeds_options_and_has_compiled_when_it_is_ready(tiny, tmp_path, monkeypatch):

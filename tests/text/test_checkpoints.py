@@ -127,6 +127,20 @@ def test_token_ids_match_transformers(tmp_path, source, settings):
     assert token_ids(Encoder.from_pretrained(folder, max_length=20), TEXTS) == want
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_long_text_is_read_only_in_part_and_gives_the_same_tokens(folder, side, monkeypatch):
+    edit_json(folder / "tokenizer_config.json", truncation_side=side)
+    words = ["the card", "query?", "[SEP]", "小船", " " * 50, "abc" * 40, "café", "x", "!!"]
+    draw = np.random.default_rng(0)
+    texts = ["".join(draw.choice(words, 2000) + draw.choice(["", " "], 2000)) for _ in range(30)]
+    texts += ["!" * 10**5, "a" * 10**4 + " b", " " * 10**4 + "c" + " " * 10**4]
+    want = AutoTokenizer.from_pretrained(folder)(texts, truncation=True, max_length=20).input_ids
+    monkeypatch.setattr("sampan.text.tokenizer.LEAST_CHARACTERS", 1)
+    encoder = Encoder.from_pretrained(folder, max_length=20)
+    assert token_ids(encoder, texts) == want
+    assert len(encoder._batcher.tokenizer.leading("!" * 10**5, 20).ids) < 1000
+
+
 def test_a_tokeniser_from_a_larger_model_is_named(folder):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     tokenizer.add_tokens(["sampan"])

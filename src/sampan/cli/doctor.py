@@ -69,7 +69,7 @@ def _caches() -> Iterator[Row]:
         files = (Path(top, x) for top, _, names in os.walk(folder) for x in names)
         size = sum(file.lstat().st_size for file in files)
         can_write = os.access(_nearest(folder.absolute()), os.W_OK | os.X_OK)
-        state = "" if can_write else "; cannot be written, so set SAMPAN_CACHE_DIR"
+        state = "" if can_write else "; read only (SAMPAN_CACHE_DIR chooses where new files go)"
         yield name, f"{folder}, {size / 1e6:,.0f} MB{state}"
 
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import MISSING, fields
+from enum import Enum
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +20,14 @@ from sampan.core.mode import changed
 from sampan.core.precision import Precision
 from sampan.distributed.world import alone
 from sampan.ranking.claims import claim
-from sampan.ranking.folder import Manifest, load_model, read_model_manifest, save_model
+from sampan.ranking.folder import (
+    MANIFEST,
+    Class,
+    Manifest,
+    load_model,
+    read_model_manifest,
+    save_model,
+)
 from sampan.ranking.history import Line, is_foreign, read_history
 from sampan.ranking.job.config import Columns, Config
 from sampan.ranking.job.epochs import Epochs
@@ -33,6 +41,7 @@ from sampan.runtime.threads import limit
 from sampan.tables.memory import MemoryTable, as_arrow
 
 OF_THE_RUN = "init_from table_memory table_folder threads device precision tensorboard"
+OF_LOADING = "table_memory", "threads", "device"
 DEFAULTS = {
     name: None if x.default is MISSING else x.default
     for name, (part, x) in OPTIONS.items()
@@ -50,6 +59,7 @@ class _Fitted(NamedTuple):
     ranker: Ranker
     schema: Schema
     history: list[Line]
+    columns: dict[str, Any]  # The options that it was fitted with.
 
 
 class ClickModel:
@@ -58,6 +68,7 @@ class ClickModel:
     A table is pandas', Polars' or Arrow's. Its columns are found by name, and read as a file's are.
     """
 
+    classes_: HostArray
     _fitted: _Fitted | None = None
 
     def __init__(self, **parameters: Any) -> None:
@@ -82,7 +93,8 @@ class ClickModel:
         """
         config = self._config()
         train = labelled("X", X, y, sample_weight, config.columns)
-        held = valid if isinstance(valid, tuple) else (valid, None)
+        is_pair = isinstance(valid, tuple | list) and len(valid) == 2
+        held = valid if is_pair else (valid, None)
         others = [] if valid is None else [train.like("valid", *held)]
         with self._running(config):
             require_precision(Precision(config.run.precision), current_device())
@@ -90,13 +102,13 @@ class ClickModel:
                 config._replace(columns=train.columns), _log.info, [train.table], others
             )
             ranker, _ = epochs.train(lambda number, rows: nullcontext())
-        self._adopt(_Fitted(ranker, epochs.schema, epochs.history.lines))
+        self._adopt(_Fitted(ranker, epochs.schema, epochs.history.lines, config.columns.given))
         self.classes_ = train.classes
         return self
 
     def predict_proba(self, X: Any) -> HostArray:
         """[rows, 2], for no click and for a click; or with several labels, [rows, labels]."""
-        ranker, schema, _ = self._require_fitted()
+        ranker, schema, *_ = self._require_fitted()
         if schema.format.is_slot_text:
             raise DataError(f"This model reads {schema.format} text. Score with `sampan predict`.")
         with self._running(self._config()):
@@ -119,29 +131,37 @@ class ClickModel:
         return float(np.average(is_right, weights=sample_weight))
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> None:
-        """Write a folder that every command reads. It names the two classes 0 and 1."""
+        """Write a folder that every command reads."""
         fitted, path = self._require_fitted(), Path(folder).expanduser()
         with alone(), claim(path, overwrite=overwrite):
-            save_model(path, *fitted)
+            classes = [x if isinstance(x, Class) else str(x) for x in self.classes_.tolist()]
+            save_model(path, *fitted[:3], columns=fitted.columns, classes=classes)
 
     @classmethod
     def load(
         cls, folder: str | PathLike[str], version: str | None = None, **parameters: Any
     ) -> Self:
         """A folder of `save` or `sampan train`. `parameters` say where it is to run."""
-        for name in parameters.keys() - {"table_memory", "threads", "device"}:
+        for name in parameters.keys() - set(OF_LOADING):
             raise DataError(f"load takes table_memory, threads and device, but not {name}.")
         self, path = cls(**parameters), Path(folder).expanduser()
         with self._running(config := self._config()):
             ranker, schema = load_model(path, config.run.table_memory, version)
-        self.set_params(**{x.name: getattr(ranker.settings, x.name) for x in fields(Settings)})
-        if version is None and isinstance(manifest := read_model_manifest(path), Manifest):
-            self.set_params(**{name: x for name, x in manifest.columns.items() if name in DEFAULTS})
-        self._adopt(_Fitted(ranker, schema, [] if is_foreign(path) else read_history(path)))
+        manifest = read_model_manifest(path) if (path / MANIFEST).exists() else None
+        columns, classes = {}, None
+        if isinstance(manifest, Manifest):
+            columns, classes = manifest.columns, manifest.classes
+        saved = {x.name: getattr(ranker.settings, x.name) for x in fields(Settings)} | columns
+        for name in saved.keys() & DEFAULTS.keys():
+            if (value := saved[name]) not in (DEFAULTS[name], {}):
+                setattr(self, name, value.value if isinstance(value, Enum) else value)
+        history = [] if is_foreign(path) else read_history(path, strict=False)
+        self._adopt(_Fitted(ranker, schema, history, columns))
+        self.classes_ = np.array(classes or [0, 1])
         return self
 
     def _adopt(self, fitted: _Fitted) -> None:
-        self._fitted, self.classes_ = fitted, np.arange(2)
+        self._fitted = fitted
         self.feature_names_in_ = np.array(fitted.schema.names(*Kind), object)
         self.n_features_in_ = len(self.feature_names_in_)
         self.history_ = [line.model_dump(mode="json", exclude_none=True) for line in fitted.history]
@@ -182,11 +202,11 @@ class ClickModel:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _fitted=None)
         if files := state.get("_fitted"):
-            with TemporaryDirectory() as folder, self._running(config := self._config()):
+            with TemporaryDirectory() as folder:
                 for name, data in files.items():
                     Path(folder, name).write_bytes(data)
-                loaded = load_model(Path(folder), config.run.table_memory)
-                self._fitted = _Fitted(*loaded, read_history(Path(folder)))
+                options = {name: getattr(self, name) for name in OF_LOADING}
+                self._fitted = self.load(folder, **options)._fitted
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags  # Only it calls this.

@@ -42,17 +42,10 @@ class Epoch:
     number: int
     rows: int
     train_logloss: float  # The mean over the labels.
-    trained: Histogram  # Of the first label, in each batch as it was met.
-    checked: list[Histogram]  # Of each label in the held-out log, if there is one.
+    train: Metrics  # Of the first label, in each batch as it was met.
+    valid: list[Metrics]  # For each label, if there is a held-out log.
+    curve: list[list[float]]  # Of the first label: in that log, or else as it was met.
     is_best: bool
-
-    @property
-    def train_auc(self) -> float:
-        return self.trained.metrics().auc
-
-    @property
-    def valid(self) -> list[Metrics]:
-        return [histogram.metrics() for histogram in self.checked]
 
 
 class Fitter:
@@ -137,16 +130,17 @@ class Fitter:
         return Histogram.of(whole.counts, whole.sums)
 
     def _end_epoch(self, trained: Histogram, checked: list[Histogram]) -> Epoch:
-        course = self.course
+        course, valid = self.course, [histogram.metrics() for histogram in checked]
         logloss, least = course.loss / course.rows, course.best_valid_loss
         course.epochs += 1
         course.epoch_passes, course.epoch_rows = course.passes, course.rows
         course.passes = course.rows = course.loss = 0
-        loss = sum(x.metrics().logloss for x in checked) if checked else None
+        loss = sum(x.logloss for x in valid) if valid else None
         if is_best := loss is None or least is None or loss < least:
             course.best_epoch, course.best_valid_loss = course.epochs, loss
             course.best_train_loss, self.best = logloss, None
-        return Epoch(course.epochs, course.epoch_rows, logloss, trained, checked, is_best)
+        figures = logloss, trained.metrics(), valid, next(iter(checked), trained).curve()
+        return Epoch(course.epochs, course.epoch_rows, *figures, is_best)
 
     def train_pass(self, records: Records, on_rows: OnRows | None = None) -> float:
         """Train once on each of all workers' records, in a shuffled order. Gives the log loss."""

@@ -28,6 +28,8 @@ MANIFEST = "manifest.json"
 FORMAT = "sampan-click-model"
 STEMS = "keys|rows|network|training|table(-deleted)?"
 
+Class = bool | int | float | str
+
 
 class Snapshot(BaseModel):
     network: Part
@@ -58,6 +60,7 @@ class Manifest(Description):
     model: Snapshot
     checkpoints: list[Checkpoint]  # The latest is last.
     columns: dict[str, Any]  # The options from which `log` was made.
+    classes: list[Class] | None = None  # What a program called no click and a click.
 
     @property
     def checksum(self) -> str:
@@ -99,9 +102,13 @@ def saving(folder: Path) -> AbstractContextManager[None]:
     return manifests.saving(folder / MANIFEST, STEMS)
 
 
-def save_model(folder: Path, model: Ranker, schema: Schema, past: Sequence[Line] = ()) -> None:
+def save_model(
+    folder: Path, model: Ranker, schema: Schema, past: Sequence[Line] = (), **more: Any
+) -> None:
+    """`more` are fields of the manifest."""
     with saving(folder):
-        commit(folder, model, schema, Snapshot.written(folder, model.weights(), model.table))
+        kept = Snapshot.written(folder, model.weights(), model.table)
+        commit(folder, model, schema, kept, **more)
     versions.withdraw(folder)
     if not is_foreign(folder):
         write_history(folder, past)
@@ -114,6 +121,7 @@ def commit(
     kept: Snapshot,
     checkpoints: Sequence[Checkpoint] = (),
     columns: Mapping[str, Any] | None = None,
+    classes: list[Class] | None = None,
 ) -> None:
     """The last step within `saving`."""
     manifest = Manifest(
@@ -121,6 +129,7 @@ def commit(
         model=kept,
         checkpoints=list(checkpoints),
         columns=dict(columns or {}),
+        classes=classes,
     )
     manifests.write_manifests({folder / MANIFEST: manifest})
 

@@ -14,14 +14,13 @@ from sampan.core.device import current_device
 from sampan.core.errors import DataError
 from sampan.core.system import atomic_write
 from sampan.distributed.world import current
-from sampan.ranking.metrics import ONE_CLASS_AUC, Histogram, Metrics
+from sampan.ranking.metrics import ONE_CLASS_AUC, Metrics
 from sampan.ranking.table import SparseTable
 from sampan.ranking.workers.agreement import total
 from sampan.tables import Format, Location, Reading
 from sampan.tables.locations import is_url
 
 HISTORY, FORMAT, VERSION = "metrics.jsonl", "sampan-metrics", 1
-CURVE_BINS = 40
 NAMED_FILES = 8
 # The device's timers, by the part of a run that each belongs to.
 PARTS = {
@@ -110,15 +109,12 @@ class History:
         table: SparseTable,
         own: Metrics | None = None,
         valid: Metrics | None = None,
-        curve: Histogram | None = None,
         **more: Any,
     ) -> None:
         keys, size = total(len(table)), total(table.nbytes + table.disk_bytes)
         if self._is_silent:
             return
         more |= _figures(own) | {f"valid_{name}": x for name, x in _figures(valid).items()}
-        if curve:
-            more["curve"] = curve.curve(CURVE_BINS).round(5).tolist()
         line = Line(
             event=event, name=name, keys=keys, table_bytes=size, seconds=self._lap(), **more
         )

@@ -32,18 +32,20 @@ class Labelled:
 
 
 def labelled(name: str, features: Any, y: Any, weights: Any, columns: Columns) -> Labelled:
-    """A column of `features` that has a label's name is no feature, and `y` replaces it."""
+    """A column that has a label's name stays a feature, unless it is that label."""
     table, classes = as_arrow(name, features), np.arange(2)
     if y is not None:
         values = np.asarray(y)
-        columns = replace(columns, label=columns.label or _names(y, values))
+        each = zip(_names(y, values), values.T if values.ndim == 2 else [values], strict=True)
+        columns = replace(columns, label=columns.label or tuple(_free(table, *x) for x in each))
         classes = _classes(values)
         table = _with_labels(name, table, columns.label, values, classes)
     if weights is not None:
         if columns.weight:
             raise DataError(f"{WEIGHT} is given, and so is weight={columns.weight!r}. Give one.")
-        columns = replace(columns, weight=WEIGHT)
-        table = _with(name, table, WEIGHT, np.asarray(weights, np.float64))
+        weight = _free(table, WEIGHT, None)
+        columns = replace(columns, weight=weight)
+        table = _with(name, table, weight, np.asarray(weights, np.float64))
     return Labelled(MemoryTable(name, table), columns, classes)
 
 
@@ -52,6 +54,15 @@ def _names(y: Any, values: HostArray) -> tuple[str, ...]:
         return (name if isinstance(name := getattr(y, "name", None), str) and name else "label",)
     own = getattr(y, "column_names", getattr(y, "columns", None))
     return tuple(f"label_{x}" for x in range(values.shape[1])) if own is None else (*map(str, own),)
+
+
+def _free(table: pa.Table, name: str, values: HostArray | None) -> str:
+    """That name or one like it, which no column has unless it holds just those values."""
+    named = zip(table.column_names, table.columns, strict=True)
+    others = (column for own, column in named if fold(own) == fold(name))
+    if all(values is not None and np.array_equal(np.asarray(x), values) for x in others):
+        return name
+    return _free(table, f"{name}_", values)
 
 
 def _classes(values: HostArray) -> HostArray:

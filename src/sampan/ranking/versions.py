@@ -33,13 +33,22 @@ class Served(Exports, Description):
     exports: Sequence[Version]
 
 
+def serving_of(folder: Path) -> Path:
+    """A server may be given that folder alone."""
+    return folder if (folder / exports.MANIFEST).exists() else folder / FOLDER
+
+
+def read_served(serving: Path) -> Served:
+    return manifests.read_manifest(serving / exports.MANIFEST, "sampan train", Served)
+
+
 def is_served(folder: Path) -> bool:
     return (folder / FOLDER / exports.MANIFEST).exists()
 
 
 def list_versions(folder: Path) -> list[Version]:
     """Of a model's folder, the oldest first."""
-    return list(_read(folder).exports) if is_served(folder) else []
+    return list(read_served(folder / FOLDER).exports) if is_served(folder) else []
 
 
 def publish(
@@ -81,13 +90,14 @@ def load_version(folder: Path, wanted: str, table_memory: int | None) -> tuple[R
     """As a server at that version has it. A day stands for its last."""
     if not folder.is_dir():
         raise ModelError(f"{folder}: there is no such folder. Give the job's --out.")
-    if not (listed := list_versions(folder)):
+    if not ((serving := serving_of(folder)) / exports.MANIFEST).exists():
         raise ModelError(
             f"{folder}: there is no {FOLDER}/{exports.MANIFEST}, which a job over --logs writes "
             "when it publishes. Leave out --version."
         )
-    found = find(listed, wanted, folder)
-    serving, served, leading = folder / FOLDER, _read(folder), _up_to(listed, found.version)
+    served = read_served(serving)
+    found = find(served.exports, wanted, folder)
+    leading = _up_to(list(served.exports), found.version)
     model = served.empty_model(serving, table_memory)
     for version in leading[_bases(leading)[-1] :]:
         _apply(version, serving, model.table)
@@ -120,10 +130,6 @@ def _apply(version: Version, folder: Path, table: SparseTable) -> None:
         table.write(keys, rows)
 
 
-def _read(folder: Path) -> Served:
-    return manifests.read_manifest(folder / FOLDER / exports.MANIFEST, "sampan train", Served)
-
-
 def _keep(folder: Path, kept: list[Version]) -> None:
     if not is_served(folder):
         return
@@ -131,7 +137,7 @@ def _keep(folder: Path, kept: list[Version]) -> None:
     with manifests.saving(path := folder / FOLDER / exports.MANIFEST, STEMS):
         if not kept:
             path.unlink()
-        elif kept != (served := _read(folder)).exports:
+        elif kept != (served := read_served(folder / FOLDER)).exports:
             manifests.write_manifests({path: served.model_copy(update={"exports": kept})})
 
 

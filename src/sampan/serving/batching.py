@@ -101,7 +101,9 @@ class Batching(Generic[Item]):
         return shares
 
     def _prepared(self, job: _Job[Item]) -> deque[Item]:
-        if job.left is None:
+        if job.future.cancelled():
+            job.left = deque()
+        elif job.left is None:
             job.left = deque()
             try:
                 job.left += job.prepare()

@@ -69,6 +69,8 @@ def click_app(follower: Follower, limits: Limits, meters: Meters, setting: Setti
     def scored(requests: Sequence[Rows]) -> list[dict[str, object]]:
         """A request is one item, and so is never parted between two versions."""
         edition = follower.current
+        if edition.scorer.ranker.graph and requests[1:]:  # A user's network may read across rows.
+            return [result for each in requests for result in scored([each])]
         rows = [row for each in requests for row in edition.scorer.reader.named(each)]
         scores = edition.score(rows) if rows else np.zeros((0, 1), np.float32)
         ends = np.cumsum([len(each) for each in requests])[:-1]

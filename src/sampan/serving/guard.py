@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import time
+from collections.abc import Awaitable
 
 from fastapi import FastAPI, Request, Response
 from starlette.routing import Route
@@ -14,6 +15,7 @@ from sampan.serving.limits import BODY_SECONDS, Limits, Refusal, overloaded
 from sampan.serving.meters import Meters
 
 HEALTH = "/health"
+GONE = 499  # nginx's number, which only the metrics see.
 # What a caller's own input can cause. Any other error of ours is the model's files'.
 OF_THE_INPUT = DataError, IndexRangeError, NonFiniteError, ShapeError
 
@@ -71,7 +73,9 @@ class Guard:
         self._queued += 1
         try:
             await self._read(receive, body)
-            response = await endpoint(Request({**scope, "body": bytes(body)}))
+            response = await _while_wanted(
+                endpoint(Request({**scope, "body": bytes(body)})), receive
+            )
             await response(scope, receive, send)
         finally:
             self._queued, self._held = self._queued - 1, self._held - len(body)
@@ -97,6 +101,24 @@ class Guard:
                 f"The body has more than the limit of {limit:,} bytes. Send less at a time, or "
                 "raise --max-body.",
             )
+
+
+async def _while_wanted(answer: Awaitable[Response], receive: Receive) -> Response:
+    """The work is dropped if its caller hangs up, or each retry would add to the load."""
+
+    async def watch() -> None:
+        await receive()  # After the body, the only message is that of a closed connection.
+        wait.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as wait:
+            watcher = asyncio.create_task(watch())
+            try:
+                return await answer
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise Refusal(GONE, "The caller has gone.") from None
 
 
 def _refusing(path: str, error: Exception) -> Response:

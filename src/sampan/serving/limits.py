@@ -5,6 +5,8 @@ from dataclasses import dataclass
 MAX_NESTING = 8
 HEADER_BYTES = 64 << 10
 BODY_SECONDS = 30.0
+# For tagging and answering, which read the whole of each text.
+UNCUT_CHARACTERS, CHARACTERS_AS_A_TEXT = 200_000, 64
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sampan.serving import text_bodies as bodies
 from sampan.serving import wire
 from sampan.serving.app import new_app
 from sampan.serving.batching import Batching, Setting
-from sampan.serving.limits import Limits, Refusal
+from sampan.serving.limits import CHARACTERS_AS_A_TEXT, UNCUT_CHARACTERS, Limits, Refusal
 from sampan.serving.meters import Meters
 from sampan.text import decoding
 from sampan.text.batches import Row
@@ -53,7 +53,15 @@ def text_app(
         model: Callable[[Sequence[Row]], Sequence[Result]],
     ) -> tuple[list[Result], int]:
         """The results, and the number of tokens."""
-        tokens = 0
+        tokens, count = 0, len(items)
+        if task and task.is_by_token:  # These keep every token, and so weigh as many texts do.
+            if (characters := sum(len(x) for item in items for x in item)) > UNCUT_CHARACTERS:
+                raise Refusal(
+                    413,
+                    f"The texts have {characters:,} characters, but the task {task} takes "
+                    f"{UNCUT_CHARACTERS:,} in a request. Send them in parts.",
+                )
+            count += characters // CHARACTERS_AS_A_TEXT
 
         def prepare() -> list[Row]:
             nonlocal tokens
@@ -62,7 +70,7 @@ def text_app(
             return rows
 
         try:
-            return await batching.results(len(items), prepare, model), tokens
+            return await batching.results(count, prepare, model), tokens
         except TooLongError as error:
             raise Refusal(413, str(error)) from None
 

@@ -98,14 +98,19 @@ class Batcher:
         """A text or a pair, cut to fit. Of a pair, the longer loses tokens first."""
         room = self.max_length - self.tokenizer.specials(len(texts))
         self._require_room(room + 1 - len(texts))
-        parts = [
-            self._split(text, f"text {number}", "" if place else self.prefix).ids
+        tokens = [
+            self._split(text, f"text {number}", "" if place else self.prefix, room)
             for place, text in enumerate(texts)
         ]
-        counts = [room]
+        parts, counts = [each.ids for each in tokens], [room]
         if len(parts) == 2:
             short = min(*map(len, parts), room // 2)
-            counts = [short, room - short][:: 1 if len(parts[0]) <= len(parts[1]) else -1]
+            # Of a text that was read only in part, the number of tokens is an estimate.
+            first, second = (
+                len(x.ids) * max(1, len(text) / max(1, len(x.text)))
+                for x, text in zip(tokens, texts, strict=True)
+            )
+            counts = [short, room - short][:: 1 if first <= second else -1]
         kept = [
             part[max(len(part) - count, 0) :] if self.cuts_left else part[:count]
             for part, count in zip(parts, counts, strict=True)
@@ -164,14 +169,18 @@ class Batcher:
                 f"take {self.max_length - room}. Give a greater --max-length."
             )
 
-    def _split(self, text: str, what: str, prefix: str = "") -> Tokens:
+    def _split(self, text: str, what: str, prefix: str = "", most: int | None = None) -> Tokens:
+        """Beyond the `most` that will be kept, some tokens may be left out."""
         if not isinstance(text, str):
             raise DataError(f"{what} is {text!r:.60}, not a str. Give only strings.")
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise DataError(f"{what} is not valid Unicode ({error}). Decode it as UTF-8.") from None
-        tokens = self.tokenizer.split(prefix + text)
+        if most is None:
+            tokens = self.tokenizer.split(prefix + text)
+        else:
+            tokens = self.tokenizer.leading(prefix + text, most, from_end=self.cuts_left)
         if (greatest := max(tokens.ids, default=0)) >= self._limits.vocabulary:
             raise ModelError(
                 f"{self.tokenizer.folder}: the tokeniser gives {what} the token id {greatest}, "

@@ -12,6 +12,9 @@ from tokenizers import models, normalizers
 from sampan.text.files import ModelFiles
 from sampan.text.tokenizer_files import SECOND_USE, has_sentencepiece, read_tokenizer
 
+LEAST_CHARACTERS = 1 << 14
+SPARE_WORDS = 16  # A cut changes the word that it falls in, or the few that an added token spans.
+
 _VOCABULARIES = ("tokenizer.json", "vocab.txt")
 _FILES = (*_VOCABULARIES, "added_tokens.json", "special_tokens_map.json")
 _FIRST_UNSPACED = "\u2e80"  # Chinese and Japanese start here, and put no spaces between words.
@@ -88,6 +91,20 @@ class Tokenizer:
     def split(self, text: str) -> Tokens:
         encoding = self._backend.encode(text, add_special_tokens=False)
         return Tokens(text, [x % SECOND_USE for x in encoding.ids], encoding, self._marks_words)
+
+    def leading(self, text: str, count: int, *, from_end: bool = False) -> Tokens:
+        """Of enough of the text that its first `count` tokens, or its last, are the whole text's.
+
+        A megabyte takes the library seconds, with the GIL held, and hundreds of megabytes.
+        """
+        size = max(LEAST_CHARACTERS, 16 * count)
+        while size < len(text):
+            tokens = self.split(text[-size:] if from_end else text[:size])
+            words = tokens.encoding.word_ids[:: -1 if from_end else 1]
+            if len(set(words[count:])) > SPARE_WORDS:
+                return tokens
+            size *= 4
+        return self.split(text)
 
     def framed(self, texts: Sequence[list[int]]) -> tuple[list[int], list[int], int]:
         """One or two texts among special tokens: ids, segments, and where the last starts."""

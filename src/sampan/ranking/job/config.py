@@ -1,7 +1,8 @@
 """All that `sampan train` is told. Each field is both a flag and a key of the config file."""
 
+import json
 import math
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,6 +87,11 @@ class Columns(Options):
 
     def __post_init__(self) -> None:
         self._require("max_length", lambda x: min(x.values(), default=0) >= 0, "whole numbers")
+
+    @property
+    def given(self) -> dict[str, object]:
+        """Those that are set, as a manifest gives them back."""
+        return dict(json.loads(json.dumps({name: x for name, x in asdict(self).items() if x})))
 
     @property
     def choices(self) -> Choices:

@@ -77,7 +77,7 @@ class Days:
                 raise NonFiniteError(f"{current.name}, {error}") from None
             sample = Sample.of(loaded.files, self._config.run.reading, is_held_out=False)
             state = current.name, self._keeper.model.table, scored.metrics()
-            self._history.add("pass", *state, curve=scored, sample=sample)
+            self._history.add("pass", *state, curve=scored.curve(), sample=sample)
         place.day, place.folders, self._name = str(current.day), current.folders, current.name
         self._unsaved += 1
         if not (keeper := self._keeper):

@@ -78,10 +78,9 @@ class Epochs:
     def _note_epoch(self, epoch: Epoch) -> None:
         name, table = str(self._keeper.fitter.course), self._keeper.model.table
         # After a resumption within the epoch, only these two are of all its rows.
-        own = replace(epoch.trained.metrics(), rows=epoch.rows, logloss=epoch.train_logloss)
-        valid, curve = next(iter(epoch.valid), None), next(iter(epoch.checked), epoch.trained)
-        more = {"is_best": epoch.is_best, "sample": self._sample}
-        self.history.add("epoch", name, table, own, valid, curve, **more)
+        own = replace(epoch.train, rows=epoch.rows, logloss=epoch.train_logloss)
+        more = {"is_best": epoch.is_best, "curve": epoch.curve, "sample": self._sample}
+        self.history.add("epoch", name, table, own, next(iter(epoch.valid), None), **more)
 
     def _after_pass(self, is_due: bool = False) -> None:
         self._unsaved += 1
@@ -137,7 +136,7 @@ class Epochs:
 
 def _line(epoch: Epoch, labels: Sequence[str]) -> str:
     line = f"epoch {epoch.number}: {epoch.rows:,} rows, train logloss {epoch.train_logloss:.4f}"
-    line += f", train auc {epoch.train_auc:.4f}"
+    line += f", train auc {epoch.train.auc:.4f}"
     for label, metrics in zip(labels, epoch.valid, strict=False):
         title = f"valid {label}" if labels[1:] else "valid"
         line += f", {title} logloss {metrics.logloss:.4f}, {title} auc {metrics.auc:.4f}"

@@ -1,8 +1,7 @@
 """A run's model, made or resumed, and the checkpoints that it leaves in its folder."""
 
-import json
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from sampan.core import random
@@ -32,7 +31,7 @@ class Keeper:
         """`saved` is resumed from its last checkpoint."""
         self._run, self.schema, self._say = config.run, schema, say
         self._is_resumed = saved is not None
-        self._columns = saved.columns if saved else _given_columns(config)
+        self._columns = saved.columns if saved else config.columns.given
         self.checkpoints = saved.checkpoints if saved else []
         settings = _resumed_settings(config, saved, say) if saved else config.settings
         self.model = self._new_model(settings)
@@ -112,7 +111,7 @@ def to_resume(config: Config, kind: type[Course | Place], say: Say) -> Manifest 
                 f"--resume-from takes one of those that are kept: {', '.join(names)}."
             )
         saved.checkpoints = saved.checkpoints[: names.index(wanted) + 1]
-    for name, value in _given_columns(config).items():
+    for name, value in config.columns.given.items():
         if saved.columns.get(name) != value:
             raise _changed(folder, name, saved.columns.get(name, "not given"), value)
     return saved
@@ -121,11 +120,6 @@ def to_resume(config: Config, kind: type[Course | Place], say: Say) -> Manifest 
 def history_of(config: Config, saved: Manifest | None) -> History:
     resumed = saved.checkpoints[-1].name if saved else None
     return History(config.run.out, resumed, config.run.tensorboard)
-
-
-def _given_columns(config: Config) -> dict[str, object]:
-    given = {name: x for name, x in asdict(config.columns).items() if x}
-    return dict(json.loads(json.dumps(given)))  # As a manifest gives them back.
 
 
 def _resumed_settings(config: Config, saved: Manifest, say: Say) -> Settings:

@@ -14,10 +14,10 @@ from sampan.ranking.description import Description
 from sampan.ranking.folder import MANIFEST, Manifest, read_model_manifest
 from sampan.ranking.live.editions import Edition, Scorer
 from sampan.ranking.live.table import MappedTable
-from sampan.ranking.manifests import REMEDY, read_manifest
+from sampan.ranking.manifests import REMEDY
 from sampan.ranking.progress import Place
 from sampan.ranking.table import exports
-from sampan.ranking.versions import LATEST, Served, Version
+from sampan.ranking.versions import LATEST, Version
 
 CHECKING_SECONDS = 1.0  # In each look, so that a long check does not hold deltas back.
 RETRY_SECONDS = 2.0  # A copy may bring a manifest before its files.
@@ -36,7 +36,8 @@ class Follower:
     current: Edition
 
     def __init__(self, folder: Path, wanted: str | None = None) -> None:
-        self._folder, self._lock = folder, threading.Lock()
+        self._folder, self._serving = folder, versions.serving_of(folder)
+        self._lock = threading.Lock()
         self.pinned: str | None = None
         self.refusals = 0
         self.refused: list[str] = []  # Why versions that are wanted are not served.
@@ -76,14 +77,8 @@ class Follower:
     def offered(self) -> Sequence[Version]:
         """Those that could be pinned."""
         with suppress(*FAULTS):
-            return self._read(self._serving).exports
+            return versions.read_served(self._serving).exports
         return ()
-
-    @property
-    def _serving(self) -> Path:
-        """A server may be given that folder alone."""
-        is_alone = (self._folder / exports.MANIFEST).exists()
-        return self._folder if is_alone else self._folder / versions.FOLDER
 
     def _stamped(self) -> tuple[int, ...] | None:
         for path in (self._serving / exports.MANIFEST, self._folder / MANIFEST):
@@ -107,7 +102,7 @@ class Follower:
 
     def _switch(self, wanted: str) -> None:
         faults: list[Exception] = []
-        if (self._serving / exports.MANIFEST).exists():
+        if self._serving == self._folder or (self._serving / exports.MANIFEST).exists():
             edition, faults = self._published(self._serving, wanted)
         else:
             edition = self._unpublished(wanted)
@@ -119,7 +114,7 @@ class Follower:
 
     def _published(self, folder: Path, wanted: str) -> tuple[Edition, list[Exception]]:
         """The wanted version; or for `LATEST` the last that is sound, and the faults after it."""
-        served, usable = self._read(folder), self._usable
+        served, usable = versions.read_served(folder), self._usable
         listed = list(served.exports)
         del listed[listed.index(versions.find(listed, wanted, folder)) + 1 :]
         scorer, faults = self._scorer(served, folder), list[Exception]()
@@ -192,7 +187,3 @@ class Follower:
             self.refusals += 1
             kept = f"still serving {self.current.name}" if self._usable else "looking for another"
             _log.error("refused a version, and %s: %s", kept, cause)
-
-    @staticmethod
-    def _read(folder: Path) -> Served:
-        return read_manifest(folder / exports.MANIFEST, "sampan train", Served)

@@ -9,6 +9,8 @@ import numpy as np
 from sampan.core.dtype import HostArray
 from sampan.ranking.metrics.curves import Doubles, Integers, auc
 
+CURVE_BINS = 40
+
 
 @dataclass(frozen=True)
 class Metrics:
@@ -42,18 +44,19 @@ class Histogram(NamedTuple):
             rows=round(rows),
         )
 
-    def curve(self, bins: int) -> Doubles:
+    def curve(self) -> list[list[float]]:
         """Misses, clicks and predicted clicks, in bins of about equal weight by rising prediction.
 
         ROC and calibration are both drawn from it.
         """
         weights = self.counts.sum(0)
         if not len(weights):
-            return np.zeros((0, 3))
-        edges = np.linspace(0, weights.sum(), bins, endpoint=False)
+            return []
+        edges = np.linspace(0, weights.sum(), CURVE_BINS, endpoint=False)
         starts = np.unique(weights.cumsum().searchsorted(edges, "right"))
         predicted = weights * (self.buckets + 0.5) / self.size
-        return np.stack([np.add.reduceat(x, starts) for x in (*self.counts, predicted)], axis=1)
+        sums = [np.add.reduceat(x, starts).round(5).tolist() for x in (*self.counts, predicted)]
+        return list(map(list, zip(*sums, strict=True)))
 
 
 def _ratio(numerator: float, denominator: float) -> float:

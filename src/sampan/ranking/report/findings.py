@@ -9,7 +9,7 @@ from sampan.core.errors import DataError
 from sampan.ranking import evaluation
 from sampan.ranking.census import Census, take_census
 from sampan.ranking.folder import load_model
-from sampan.ranking.history import CURVE_BINS, Line, is_foreign, read_history
+from sampan.ranking.history import Line, is_foreign, read_history
 from sampan.ranking.logs.opening import open_like
 from sampan.ranking.logs.passes import Log
 from sampan.tables import Location, Reading
@@ -70,4 +70,4 @@ def _shuffled(
     importance = {each["slot"]: each["auc_lost"] for each in figures["importance"]}
     name = Path(str(files[0]).partition("?")[0]).name + ", and more" * (len(files) > 1)
     source = f"{len(records):,} rows of {name}" + f" ({kind})" * bool(kind)
-    return Shuffled(source, importance, model.histograms([records])[0].curve(CURVE_BINS).tolist())
+    return Shuffled(source, importance, model.histograms([records])[0].curve())
