@@ -70,7 +70,7 @@ def test_steps_with_groups_a_library_and_graphs_match_the_cpu(device):
     got, [epoch] = fit(chosen, [data], [data])
     np.testing.assert_allclose(*(x.table.read(data.keys) for x in (got, wanted)), atol=1e-5)
     np.testing.assert_allclose(got.predict(data), wanted.predict(data), atol=1e-5)
-    assert epoch.train_auc == pytest.approx(expected.train_auc, abs=1e-3)
+    assert epoch.train.auc == pytest.approx(expected.train.auc, abs=1e-3)
     assert state(got) == state(fit(chosen, [data], [data])[0])
 
 

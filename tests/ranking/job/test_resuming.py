@@ -1,3 +1,4 @@
+import ctypes
 import errno
 import itertools
 import os
@@ -25,6 +26,7 @@ from tests.ranking.job import feed
 from tests.ranking.job.feed import DAYS, checkpoints, contents, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+PR_SET_THP_DISABLE = 41
 RUNS = {
     "days": 'logs = "logs"\nkeep_days = 1\nkeep_checkpoints = 1\nmin_auc = 0.6',
     "seldom": 'logs = "logs"\ncheckpoint_every = 2\nsparse_rule = "adam"',
@@ -200,6 +202,8 @@ def test_a_version_2_job_still_scores_and_resumes(tmp_path):
 
 
 def usage_over_500_passes(tmp_path):
+    # With huge pages, one byte that Arrow or a loading pass happens to touch counts as 2 MB.
+    assert ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
     for n in range(500):
         day = np.datetime64("2024-01-01") + n // 10
         table = feed.rows(n, 2000)

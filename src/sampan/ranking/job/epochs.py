@@ -113,7 +113,7 @@ class Epochs:
         assert isinstance(latest.progress, Course)
         course = fitter.course = latest.progress.model_copy()
         # How a log falls into passes depends on the number of workers.
-        is_regrouped, (first, row) = keeper.is_resharded, fingerprints(next(self._log.read()))
+        is_regrouped, (first, row) = keeper.is_resharded, fingerprints(self._log.first())
         is_same = course.first_row in ("", row) if is_regrouped else course.first_pass == first
         if course.files != self._counts or not is_same:
             raise DataError(

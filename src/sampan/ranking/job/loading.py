@@ -78,7 +78,7 @@ class Loader:
             if files := [file for path in arrival.files if (file := self._opened(path))]:
                 schema = self._schema or guess_schema(files, self._config.columns.choices)
                 log = Log(files, schema, pass_rows=self._rows, needs_weight=True)
-                return Begun(schema, log, next(log.read()))
+                return Begun(schema, log, log.first())
         return None
 
     def _opened(self, path: str) -> LogFile | None:

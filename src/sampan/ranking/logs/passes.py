@@ -102,6 +102,12 @@ class Log:
         elif is_empty:
             self._refuse_empty()
 
+    def first(self) -> Records:
+        """The first pass of `read`."""
+        records = _next(self.read())
+        assert records is not None
+        return records
+
     def _chunks(self) -> Iterator[Chunk]:
         for place, part in self._parts.items():
             yield from self._readers[place].chunks(part)

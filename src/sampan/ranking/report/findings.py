@@ -65,7 +65,7 @@ def _shuffled(
 ) -> Shuffled:
     model, schema = load_model(folder, memory)
     log = Log([open_like(x, schema, reading) for x in files], schema, pass_rows=SHUFFLED_ROWS)
-    records, view = next(log.read()), evaluation.Importance(model, schema)
+    records, view = log.first(), evaluation.Importance(model, schema)
     [figures, *_] = evaluation.measure(model, [records], [view], lambda rows: None)
     importance = {each["slot"]: each["auc_lost"] for each in figures["importance"]}
     name = Path(str(files[0]).partition("?")[0]).name + ", and more" * (len(files) > 1)
