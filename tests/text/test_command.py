@@ -136,3 +136,13 @@ def test_a_late_bad_line_is_met_before_any_work(workplace):
 def test_a_pipe_is_read_once():
     subprocess.run([*COMMAND, "model", "/dev/stdin", "--out", "o"], input=b"a\nb\n", check=True)
     assert len(np.load("o")) == 2
+
+
+def test_profile_times_each_step_once_a_batch_and_changes_no_vector():
+    done = embed("model", "table.csv", "--column", "text", "--out", "out.npy", "--profile")
+    encoder, texts = Encoder.from_pretrained("model"), TEXTS * 200
+    np.testing.assert_array_equal(np.load("out.npy"), encoder.embed(texts))
+    steps = [line.split() for line in done.stdout.splitlines() if "%" in line]
+    assert {int(step[4]) for step in steps} == {len(list(encoder.stream(texts)))}
+    assert sum("attention" in step[-1] for step in steps) == 2
+    assert sum(float(step[3][:-1]) for step in steps) == pytest.approx(100, abs=2)
