@@ -57,11 +57,11 @@ def _logs():
         Path(folder).mkdir(parents=True)
     for n in range(2):
         log(n).to_csv(f"logs/20240131/{n}/part-0.csv", index=False)
-        log(n).to_csv(f"requests/{n}.csv.gz", index=False)
     Path("job.toml").write_text('logs = "logs"\nout = "job"\n')
     lists = log(0).assign(history="3|4", item_id=3)
     Path("logs/day1.csv.zst").write_bytes(_zstd(lists.to_csv(index=False).encode()))
     lists.to_parquet("requests-1.parquet")
+    lists.to_csv("requests/1.csv.gz", index=False)
     for name in ("model", "east", "west"):
         feed.run("train", "clicks.csv", "--out", name)
     pair_log.write(Path(), rows=5000)

@@ -44,7 +44,7 @@ class MetricSums:
     def clear(self) -> None:
         self._earlier, self._expected, self._weighted = None, 0, None
         for x in self.tensors:
-            x.set_value(ops.zeros([1], x.dtype).expand(x.shape))  # With no 8 MB to allocate.
+            x.set_value(np.zeros(x.spec.shape, x.dtype.host))
 
     def add(
         self, probabilities: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None
