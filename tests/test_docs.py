@@ -11,7 +11,8 @@ from tests.manual import BLOCK, ROOT, blocks, furnish
 from tests.text.checkpoints import MINILM, require_download
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW = "encoders", "formats", "scaling"  # They load large models, or start four workers.
+# They load large models, train many times or start four workers.
+SLOW = "click-models", "encoders", "formats", "precision", "scaling", "serving"
 
 
 @pytest.fixture(scope="module")
