@@ -22,7 +22,7 @@ from sampan.ranking.table.shards import owners
 from sampan.tables.json_lines import decode
 from tests.ranking import made_up
 from tests.ranking.job import feed
-from tests.ranking.table.helpers import LAYOUT, random_rows
+from tests.ranking.table.helpers import LAYOUT, no_space, random_rows
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SCHEMA = made_up.schema_of("a b x")
@@ -186,6 +186,16 @@ def test_a_file_that_is_written_over_is_not_read_until_it_is_whole(trainer):
     path.write_bytes(whole)
     follower.pin("latest")
     assert served(follower) == before and follower.is_sound
+
+
+def test_a_merge_with_no_room_is_not_tried_again_at_every_look(trainer, monkeypatch, caplog):
+    for _ in range(5):
+        trainer.publish()
+    before = served(Follower(trainer.folder))
+    monkeypatch.setattr(live_files.tempfile, "TemporaryFile", lambda **_: no_space())
+    follower = Follower(trainer.folder)
+    assert [served(follower) for _ in range(3)] == [before] * 3
+    assert caplog.text.count("deltas cannot be merged") == 1
 
 
 def test_a_pin_outlasts_new_versions_and_its_files(trainer):

@@ -15,7 +15,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sampan.core.errors import DataError
 from sampan.serving import wire
-from sampan.serving.guard import HEALTH, Guard
+from sampan.serving.guard import HEALTH, Guard, refusing
 from sampan.serving.limits import HEADER_BYTES, Limits, Refusal
 from sampan.serving.meters import Meters
 
@@ -118,4 +118,4 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
 
 
 async def _refused(request: Request, error: Refusal) -> Response:
-    return wire.error(request.scope["path"], error.status, str(error))
+    return refusing(request.scope["path"], error)

@@ -49,7 +49,7 @@ class Guard:
         try:
             await self._admit(scope, receive, noting)
         except (Refusal, SampanError, MemoryError) as error:
-            await _refusing(path, error)(scope, receive, noting)
+            await refusing(path, error)(scope, receive, noting)
         finally:
             route = path if path in self._routes else "other"  # Or callers could make up labels.
             self._meters.requests.labels(route, status).inc()
@@ -121,7 +121,7 @@ async def _while_wanted(answer: Awaitable[Response], receive: Receive) -> Respon
         raise Refusal(GONE, "The caller has gone.") from None
 
 
-def _refusing(path: str, error: Exception) -> Response:
+def refusing(path: str, error: Exception) -> Response:
     if isinstance(error, Refusal):
         return wire.error(path, error.status, str(error))
     if isinstance(error, MemoryError):

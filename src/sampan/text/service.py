@@ -42,7 +42,8 @@ class Service:
         if answer_tokens is not None or self.task or not encoder.pooling:
             encoder._checked_task(answer_tokens)
         self._answer_tokens, self.budget = answer_tokens, encoder._budget
-        self.dimension, self.is_normalised = encoder.pooling and encoder.dimension, False
+        self.dimension = encoder.dimension if encoder.pooling else None
+        self.is_normalised = False
         while (
             encoder.pooling
             and (steps := encoder.pooling.steps)

@@ -45,6 +45,7 @@ class Follower:
         self._usable: Edition | None = None  # The current one, unless it has been found damaged.
         self._opened: Edition | None = None  # The base that it stands on.
         self._is_started = False
+        self._has_merged = False  # At the start. Later deltas merge as they come.
         self._switch(wanted or LATEST)
         self._is_started = True
 
@@ -93,7 +94,8 @@ class Follower:
         try:
             if any(time.monotonic() > deadline for _ in self._usable.table.check()):
                 return True
-            if (table := self._usable.table.compacted()) is not self._usable.table:
+            if not self._has_merged:
+                self._has_merged, table = True, self._usable.table.compacted()
                 self.current = self._usable = replace(self._usable, table=table)
         except FAULTS as error:
             self._usable = self._opened = self._stamp = None
